@@ -1,0 +1,172 @@
+//! Where OTLP goes, and how.
+
+use std::time::Duration;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+
+use super::vars::{Var, Vars};
+use crate::Error;
+
+const TRACES_PATH: &str = "/v1/traces";
+const GRPC_PORT: u16 = 4317;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Http,
+    Grpc,
+}
+
+#[cfg_attr(not(all(feature = "http", feature = "grpc")), allow(dead_code))]
+pub(crate) struct Endpoint {
+    pub(crate) url: Uri,
+    pub(crate) protocol: Protocol,
+    /// The variable that decided the protocol, and its value.
+    #[cfg_attr(all(feature = "http", feature = "grpc"), allow(dead_code))]
+    chosen_by: (String, String),
+    pub(crate) is_phoenix: bool,
+    pub(crate) headers: HeaderMap,
+    pub(crate) gzip: bool,
+    /// For one request.
+    pub(crate) timeout: Duration,
+    /// The authorities to trust in place of the system's, as PEM.
+    pub(crate) authorities: Option<Vec<u8>>,
+    /// Our own certificate and key, as PEM.
+    pub(crate) identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Endpoint {
+    pub(super) fn phoenix(var: Var<'_>, vars: &Vars) -> Result<Endpoint, Error> {
+        let mut url = parse_url(var, None)?;
+        let protocol = if url.port_u16() == Some(GRPC_PORT) { Protocol::Grpc } else { Protocol::Http };
+        if protocol == Protocol::Http {
+            url = with_traces_path(var, &url)?;
+        }
+        let mut headers = parse_headers(vars.get("PHOENIX_CLIENT_HEADERS"))?;
+        if let Some(key) = vars.get("PHOENIX_API_KEY") {
+            let bearer = format!("Bearer {}", key.value.trim_start_matches("Bearer "));
+            headers.insert(AUTHORIZATION, secret(&bearer).ok_or_else(|| key.discreet_error("one line of text"))?);
+        }
+        Ok(Endpoint { is_phoenix: true, headers, ..Endpoint::new(url, protocol, var, vars)? })
+    }
+
+    /// `var` is the endpoint given; without one the specification's default applies.
+    pub(super) fn otlp(var: Option<Var<'_>>, vars: &Vars) -> Result<Endpoint, Error> {
+        let chosen = vars.otlp("PROTOCOL");
+        let protocol = chosen.map_or(Ok(Protocol::Http), |var| {
+            var.choice(&[("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)])
+        })?;
+        let (default, scheme) = match protocol {
+            Protocol::Http => ("http://localhost:4318", None),
+            Protocol::Grpc => {
+                let insecure = vars.otlp("INSECURE").map(Var::flag).transpose()?;
+                (
+                    "http://localhost:4317",
+                    Some(if insecure.unwrap_or(var.is_none_or(is_local)) { "http" } else { "https" }),
+                )
+            }
+        };
+        let var = var.unwrap_or(Var { name: "OTEL_EXPORTER_OTLP_ENDPOINT", value: default });
+        let mut url = parse_url(var, scheme)?;
+        if protocol == Protocol::Http && var.name != "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" {
+            url = with_traces_path(var, &url)?;
+        }
+        let identity = read_pem(vars.otlp("CLIENT_CERTIFICATE"))?.zip(read_pem(vars.otlp("CLIENT_KEY"))?);
+        let headers = parse_headers(vars.otlp("HEADERS"))?;
+        Ok(Endpoint { headers, identity, ..Endpoint::new(url, protocol, chosen.unwrap_or(var), vars)? })
+    }
+
+    fn new(url: Uri, protocol: Protocol, chosen_by: Var<'_>, vars: &Vars) -> Result<Endpoint, Error> {
+        let timeout = vars.otlp("TIMEOUT").map_or(Ok(10_000), |var| var.whole("milliseconds"))?;
+        Ok(Endpoint {
+            url,
+            protocol,
+            chosen_by: (chosen_by.name.to_owned(), chosen_by.shown().to_owned()),
+            is_phoenix: false,
+            headers: HeaderMap::new(),
+            gzip: vars.otlp("COMPRESSION").map_or(Ok(false), |var| var.choice(&[("gzip", true), ("none", false)]))?,
+            // By the specification, 0 is no limit.
+            timeout: Duration::from_millis(if timeout == 0 { u64::MAX } else { timeout }.min(u32::MAX.into())),
+            authorities: read_pem(vars.otlp("CERTIFICATE"))?,
+            identity: None,
+        })
+    }
+
+    /// The error for a protocol that was not compiled in.
+    #[cfg(not(all(feature = "http", feature = "grpc")))]
+    pub(crate) fn needs(&self, feature: &str) -> Error {
+        Error::setting(&self.chosen_by.0, &self.chosen_by.1, feature)
+    }
+
+    /// The URL without what could be a key.
+    pub(crate) fn shown(&self) -> String {
+        let authority = self.url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+        format!("{}://{}{}", self.url.scheme_str().unwrap_or_default(), authority.unwrap_or_default(), self.url.path())
+    }
+
+    /// What goes before a trace id to make the address of its page.
+    pub(crate) fn trace_pages(&self) -> Option<String> {
+        let base = self.shown().strip_suffix(TRACES_PATH).filter(|_| self.is_phoenix)?.to_owned();
+        Some(base + "/redirects/traces/")
+    }
+}
+
+fn is_local(var: Var<'_>) -> bool {
+    ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| var.value.starts_with(host))
+}
+
+/// A bare host gets `scheme`. Without one it must be this machine, as guessing `http` could expose a key.
+fn parse_url(var: Var<'_>, scheme: Option<&str>) -> Result<Uri, Error> {
+    let text = match scheme.or(is_local(var).then_some("http")) {
+        Some(scheme) if !var.value.contains("://") => format!("{scheme}://{}", var.value),
+        _ => var.value.to_owned(),
+    };
+    let is_sound = |url: &Uri| {
+        let port = url.authority().and_then(|authority| authority.as_str().rsplit(['@', ']']).next()?.split_once(':'));
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.host().is_some_and(|host| !host.is_empty())
+            && port.is_some() == url.port().is_some()
+    };
+    text.parse().ok().filter(is_sound).ok_or_else(|| url_error(var))
+}
+
+fn url_error(var: Var<'_>) -> Error {
+    Error::setting(var.name, var.shown(), "a URL that starts with http:// or https://, such as http://localhost:6006")
+}
+
+fn with_traces_path(var: Var<'_>, url: &Uri) -> Result<Uri, Error> {
+    let base = url.path().trim_end_matches('/').trim_end_matches(TRACES_PATH);
+    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+    http::uri::Builder::from(url.clone())
+        .path_and_query(format!("{base}{TRACES_PATH}{query}"))
+        .build()
+        .map_err(|_| url_error(var))
+}
+
+fn parse_headers(var: Option<Var<'_>>) -> Result<HeaderMap, Error> {
+    let Some(var) = var else { return Ok(HeaderMap::new()) };
+    let header = |(name, value): (&str, String)| Some((HeaderName::try_from(name).ok()?, secret(&value)?));
+    var.pairs()?
+        .into_iter()
+        .map(header)
+        .collect::<Option<_>>()
+        .ok_or_else(|| var.discreet_error("HTTP header names, each with one line of text"))
+}
+
+fn secret(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+fn read_pem(var: Option<Var<'_>>) -> Result<Option<Vec<u8>>, Error> {
+    let read = |var: Var<'_>| match std::fs::read(var.value) {
+        Ok(pem) if memchr::memmem::find(&pem, b"-----BEGIN").is_some() => Ok(pem),
+        Ok(_) => Err(var.error("the path of a PEM file")),
+        Err(_) if var.value.contains("-----BEGIN") => {
+            Err(var.discreet_error("the path of a PEM file, not its content"))
+        }
+        Err(cause) => Err(var.error(format!("the path of a PEM file ({cause})"))),
+    };
+    var.map(read).transpose()
+}

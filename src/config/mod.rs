@@ -1,0 +1,13 @@
+//! Settings: from the environment, from code, and changed while running.
+
+mod endpoint;
+mod policy;
+mod settings;
+mod setup;
+mod vars;
+
+pub(crate) use endpoint::{Endpoint, Protocol};
+pub(crate) use policy::{Policies, Policy};
+pub use settings::{DebugEvents, Settings, Slow};
+pub(crate) use setup::Setup;
+pub(crate) use vars::Vars;

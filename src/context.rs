@@ -1,0 +1,308 @@
+//! Carries a trace across processes, queues and checkpoints.
+
+use std::collections::BTreeMap;
+
+use opentelemetry::Context;
+use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
+use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+
+use crate::layer::Recorder;
+use crate::record::{self, Parent};
+use crate::w3c::{self, TRACEPARENT, TRACESTATE};
+
+const TRACE_ID: &str = "trace_id";
+const SPAN_ID: &str = "span_id";
+const PARENT_SPAN_ID: &str = "parent_span_id";
+const CAUSATION_ID: &str = "causation_id";
+const SESSION_ID: &str = "session_id";
+const USER_ID: &str = "user_id";
+/// The keys whose values are the user's own text.
+const FREE_TEXT: [&str; 3] = [CAUSATION_ID, SESSION_ID, USER_ID];
+const KEYS: [&str; 8] = [TRACE_ID, SPAN_ID, PARENT_SPAN_ID, TRACEPARENT, TRACESTATE, CAUSATION_ID, SESSION_ID, USER_ID];
+
+/// A place in a trace, to send with a signal or request, or to save with a checkpoint.
+///
+/// The sender takes [`current`](Self::current) and writes it to headers or JSON. The receiver reads it,
+/// and gives [`traceparent`](Self::traceparent) to its span:
+///
+/// ```
+/// use serde_json::json;
+/// use tracing::info_span;
+/// use tracing_jido::{TraceContext, testing::Capture};
+///
+/// let capture = Capture::new();
+/// capture.run(|| {
+///     let mut signal = json!({"type": "order.placed"});
+///     info_span!("jido.composer.tool.send").in_scope(|| {
+///         TraceContext::current().unwrap_or_else(TraceContext::root).write_json(&mut signal);
+///     });
+///
+///     let from = TraceContext::from_json(&signal).unwrap_or_else(TraceContext::root);
+///     info_span!("jido.composer.agent", name = "worker", traceparent = from.traceparent(), session_id = from.session_id());
+/// });
+/// assert_eq!(capture.tree(), "TOOL send\n└─ AGENT worker\n");
+/// ```
+///
+/// It serialises as one flat object of strings, which later releases will always read: `trace_id`,
+/// `span_id` and `traceparent`, and where present `parent_span_id`, `tracestate`, `causation_id`,
+/// `session_id` and `user_id`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TraceContext {
+    /// The span that receivers hang under. Only a context from `current` is a span itself.
+    anchor: SpanContext,
+    span_id: SpanId,
+    parent_span_id: Option<SpanId>,
+    causation_id: Option<String>,
+    session_id: Option<String>,
+    user_id: Option<String>,
+}
+
+impl TraceContext {
+    fn at(anchor: &SpanContext) -> TraceContext {
+        TraceContext {
+            anchor: SpanContext::new(
+                anchor.trace_id(),
+                anchor.span_id(),
+                anchor.trace_flags() & TraceFlags::SAMPLED,
+                true,
+                anchor.trace_state().clone(),
+            ),
+            span_id: anchor.span_id(),
+            parent_span_id: None,
+            causation_id: None,
+            session_id: None,
+            user_id: None,
+        }
+    }
+
+    /// A new trace. A span that joins it is a root of that trace.
+    pub fn root() -> TraceContext {
+        let trace_id = RandomIdGenerator::default().new_trace_id();
+        TraceContext::at(&SpanContext::new(
+            trace_id,
+            w3c::root_id(trace_id),
+            TraceFlags::SAMPLED,
+            true,
+            TraceState::NONE,
+        ))
+    }
+
+    /// The nearest jido span with its session and user, else OpenTelemetry's current span.
+    ///
+    /// That span and its run are then exported at any level, as something may now hang under it.
+    pub fn current() -> Option<TraceContext> {
+        let subscriber = tracing::dispatcher::get_default(Clone::clone);
+        let ours = subscriber.downcast_ref::<Recorder>().and_then(|recorder| {
+            let id = recorder.current(&subscriber)?;
+            let context = TraceContext::at(&recorder.pin(&id)?);
+            recorder.pipeline.table.live(&id, |span| {
+                let (record, text) = (&span.record, |value: &record::Value| {
+                    Some(value.text().into_owned()).filter(|_| *value != record::Value::Hidden)
+                });
+                let parent_span_id = match (&record.parent, span.twin.as_ref().and_then(|twin| twin.parent.as_ref())) {
+                    (_, Some(twin)) => twin.span_context().map(|parent| parent.span_id()),
+                    (Parent::Ours(id), _) => Some(*id),
+                    (Parent::Outside(parent), _) => Some(parent.span_id()),
+                    (Parent::None, _) => None,
+                };
+                let inherited = record.inherited.as_deref();
+                TraceContext {
+                    parent_span_id,
+                    causation_id: record.fields.named(CAUSATION_ID).and_then(text),
+                    session_id: inherited.and_then(|inherited| inherited.session.as_ref()).and_then(text),
+                    user_id: inherited.and_then(|inherited| inherited.user.as_ref()).and_then(text),
+                    ..context
+                }
+            })
+        });
+        ours.or_else(|| {
+            Context::map_current(|current| {
+                Some(TraceContext::at(current.span().span_context())).filter(|context| context.anchor.is_valid())
+            })
+        })
+    }
+
+    /// The context of something that this one causes, such as a signal emitted while handling another.
+    ///
+    /// It has a new span id and this one as its parent. No span has that id, so its
+    /// [`traceparent`](Self::traceparent) stays this one's, and no receiver becomes an orphan.
+    #[must_use]
+    pub fn child(&self) -> TraceContext {
+        TraceContext {
+            span_id: RandomIdGenerator::default().new_span_id(),
+            parent_span_id: Some(self.span_id),
+            causation_id: None,
+            ..self.clone()
+        }
+    }
+
+    /// Sets the id of the signal or message that caused this one.
+    #[must_use]
+    pub fn with_causation_id(self, id: impl Into<String>) -> TraceContext {
+        TraceContext { causation_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the session that travels with the context.
+    #[must_use]
+    pub fn with_session_id(self, id: impl Into<String>) -> TraceContext {
+        TraceContext { session_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the user that travels with the context.
+    #[must_use]
+    pub fn with_user_id(self, id: impl Into<String>) -> TraceContext {
+        TraceContext { user_id: Some(id.into()), ..self }
+    }
+
+    /// The trace.
+    pub fn trace_id(&self) -> TraceId {
+        self.anchor.trace_id()
+    }
+
+    /// This context's own id.
+    pub fn span_id(&self) -> SpanId {
+        self.span_id
+    }
+
+    /// The id of its parent, unless it is a root.
+    pub fn parent_span_id(&self) -> Option<SpanId> {
+        self.parent_span_id
+    }
+
+    /// For a span's `causation_id` field.
+    pub fn causation_id(&self) -> Option<&str> {
+        self.causation_id.as_deref()
+    }
+
+    /// For a span's `session_id` field.
+    pub fn session_id(&self) -> Option<&str> {
+        self.session_id.as_deref()
+    }
+
+    /// For a span's `user_id` field.
+    pub fn user_id(&self) -> Option<&str> {
+        self.user_id.as_deref()
+    }
+
+    /// For a span's `traceparent` or `resumed_from` field. It includes the sampled flag.
+    pub fn traceparent(&self) -> String {
+        w3c::format(&self.anchor)
+    }
+
+    /// For a span's `tracestate` field.
+    pub fn tracestate(&self) -> Option<String> {
+        Some(self.anchor.trace_state().header()).filter(|header| !header.is_empty())
+    }
+
+    /// The context as header names and values. Text of yours is percent-encoded, so each is a valid header.
+    pub fn to_headers(&self) -> Vec<(&'static str, String)> {
+        const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+        self.entries()
+            .map(|(key, value)| {
+                (key, if FREE_TEXT.contains(&key) { utf8_percent_encode(&value, UNSAFE).to_string() } else { value })
+            })
+            .collect()
+    }
+
+    /// Reads headers in any letter case, such as an `&http::HeaderMap` or `std::env::vars()`. A
+    /// `traceparent` alone is enough. `None` if there is no valid context.
+    pub fn from_headers(
+        headers: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
+    ) -> Option<TraceContext> {
+        let mut found = BTreeMap::<&str, String>::new();
+        for (name, value) in headers {
+            let Some(key) = KEYS.into_iter().find(|key| key.eq_ignore_ascii_case(name.as_ref().trim())) else {
+                continue;
+            };
+            let value = value.as_ref().trim_ascii();
+            let text = if FREE_TEXT.contains(&key) {
+                percent_decode(value).decode_utf8_lossy()
+            } else {
+                String::from_utf8_lossy(value)
+            };
+            // Only `tracestate` may be split over several headers.
+            let earlier = found.remove(key).filter(|_| key == TRACESTATE);
+            found.insert(key, earlier.map_or_else(|| text.to_string(), |earlier| format!("{earlier},{text}")));
+        }
+        TraceContext::read(|key| found.get(key).cloned())
+    }
+
+    /// Writes the context into a signal's JSON object, in place of any that it had. Null becomes an
+    /// object; any other value is left as it is.
+    pub fn write_json(&self, signal: &mut Value) {
+        if signal.is_null() {
+            *signal = Value::Object(Default::default());
+        }
+        if let Some(object) = signal.as_object_mut() {
+            // `session_id` and `user_id` may be the signal's own.
+            object.retain(|key, _| ![PARENT_SPAN_ID, TRACESTATE, CAUSATION_ID].contains(&key.as_str()));
+            object.extend(self.entries().map(|(key, value)| (key.to_owned(), value.into())));
+        }
+    }
+
+    /// Reads the context from a signal's JSON object. `None` if there is no valid one.
+    pub fn from_json(signal: &Value) -> Option<TraceContext> {
+        TraceContext::read(|key| match signal.get(key)? {
+            Value::String(text) => Some(text.clone()),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let values = [
+            Some(self.trace_id().to_string()),
+            Some(self.span_id.to_string()),
+            self.parent_span_id.map(|id| id.to_string()),
+            Some(self.traceparent()),
+            self.tracestate(),
+            self.causation_id.clone(),
+            self.session_id.clone(),
+            self.user_id.clone(),
+        ];
+        KEYS.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?)))
+    }
+
+    fn read(get: impl Fn(&str) -> Option<String>) -> Option<TraceContext> {
+        let get = |key| get(key).filter(|text| !text.trim().is_empty());
+        // An id may be written as a UUID; a span id is then its last 16 digits.
+        let hex = |key| get(key).map(|id| id.trim().replace('-', "").to_ascii_lowercase());
+        let span_hex = |key| hex(key).and_then(|id| Some(id.get(id.len().checked_sub(16)?..)?.to_owned()));
+        let traceparent =
+            get(TRACEPARENT).or_else(|| Some(format!("00-{}-{}-01", hex(TRACE_ID)?, span_hex(SPAN_ID)?)))?;
+        let context = TraceContext::at(&w3c::parse(&traceparent, get(TRACESTATE).as_deref())?);
+        // A proxy may have replaced the `traceparent` and left the other keys.
+        let agrees = hex(TRACE_ID).is_none_or(|id| id == context.trace_id().to_string());
+        let span_id = |key| SpanId::from_hex(&span_hex(key)?).ok().filter(|id| agrees && *id != SpanId::INVALID);
+        Some(TraceContext {
+            span_id: span_id(SPAN_ID).unwrap_or(context.span_id),
+            parent_span_id: span_id(PARENT_SPAN_ID),
+            causation_id: get(CAUSATION_ID),
+            session_id: get(SESSION_ID),
+            user_id: get(USER_ID),
+            ..context
+        })
+    }
+}
+
+impl Serialize for TraceContext {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.entries().collect::<Vec<_>>())
+    }
+}
+
+impl<'de> Deserialize<'de> for TraceContext {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<TraceContext, D::Error> {
+        // A format that cannot describe its own values holds only what `serialize` wrote.
+        let context = if deserializer.is_human_readable() {
+            TraceContext::from_json(&Value::deserialize(deserializer)?)
+        } else {
+            let entries = BTreeMap::<String, String>::deserialize(deserializer)?;
+            TraceContext::read(|key| entries.get(key).cloned())
+        };
+        context.ok_or_else(|| de::Error::custom("expected a valid `traceparent`, or `trace_id` and `span_id` in hex"))
+    }
+}

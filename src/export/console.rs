@@ -1,0 +1,90 @@
+//! Draws each finished run on stderr.
+
+use std::io::{IsTerminal, Write};
+
+use opentelemetry::trace::{SpanId, Status as OtelStatus};
+use opentelemetry_sdk::trace::SpanData;
+use rustc_hash::FxHashMap;
+
+use super::tree::{self, Row};
+use super::{Destination, Parcel, Refusal, Shared};
+use crate::openinference::keys;
+use crate::record::{Record, Status};
+use crate::schema::Count;
+use crate::text::{Elapsed, printable};
+
+/// With this many rows waiting for their runs to finish, they are drawn as they are.
+const ROW_LIMIT: usize = 10_000;
+/// The most characters of an input or output.
+const PREVIEW: usize = 40;
+
+pub(crate) struct Console {
+    runs: FxHashMap<SpanId, Vec<Row>>,
+    rows: usize,
+    colour: bool,
+}
+
+impl Console {
+    pub(crate) fn new(allow_colour: bool) -> Console {
+        Console { runs: FxHashMap::default(), rows: 0, colour: allow_colour && std::io::stderr().is_terminal() }
+    }
+
+    fn line(&self, span: &SpanData, record: &Record) -> String {
+        let paint =
+            |code: u8, text: &str| if self.colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() };
+        let value = |key: &str| {
+            span.attributes.iter().find(|attribute| attribute.key.as_str() == key).map(|found| found.value.as_str())
+        };
+        let kind = value(keys::KIND).unwrap_or_default();
+        let mut line = format!(
+            "{} {}  {}",
+            paint(36, &printable(&kind, PREVIEW)),
+            paint(1, &printable(&span.name, 80)),
+            Elapsed(record.duration())
+        );
+        if let Some(total) = record.tokens.get(Count::Total) {
+            line += &format!("  {total} tokens");
+        }
+        match (&span.status, record.status) {
+            (OtelStatus::Error { description }, _) => {
+                line += &paint(31, &format!("  error: {}", printable(description, 2 * PREVIEW)))
+            }
+            (_, Status::Ok) => line += &paint(32, "  ok"),
+            (_, Status::Unfinished) => line += &paint(33, "  unfinished"),
+            _ => {}
+        }
+        for (mark, side) in [("  ", keys::INPUT), (" → ", keys::OUTPUT)] {
+            if let Some(text) = value(side.value) {
+                line += &paint(2, &format!("{mark}{}", printable(&text, PREVIEW)));
+            }
+        }
+        line
+    }
+
+    fn draw(&mut self, run: SpanId) {
+        let rows = self.runs.remove(&run).unwrap_or_default();
+        self.rows -= rows.len();
+        _ = std::io::stderr().write_all(tree::draw(rows).as_bytes());
+    }
+}
+
+impl Destination for Console {
+    fn send(&mut self, spans: Vec<SpanData>, parcels: &[&Parcel], _: &Shared) -> Result<(), Refusal> {
+        for (span, Parcel { record, .. }) in spans.iter().zip(parcels) {
+            let row = Row::new(span, self.line(span, record));
+            self.runs.entry(record.run).or_default().push(row);
+            self.rows += 1;
+            if record.is_top() {
+                self.draw(record.run);
+            } else if self.rows >= ROW_LIMIT {
+                self.shutdown();
+            }
+        }
+        Ok(())
+    }
+
+    fn shutdown(&mut self) {
+        let runs: Vec<_> = self.runs.keys().copied().collect();
+        runs.into_iter().for_each(|run| self.draw(run));
+    }
+}

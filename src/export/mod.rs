@@ -1,0 +1,156 @@
+//! Delivery. Each destination has a thread that translates and sends, so a slow one holds up no other.
+
+mod console;
+mod exporter;
+#[cfg(any(feature = "http", feature = "grpc"))]
+mod otlp;
+mod pace;
+mod sender;
+pub(crate) mod tree;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SpanData;
+
+pub(crate) use console::Console;
+pub(crate) use exporter::Exporter;
+pub(crate) use pace::Pace;
+pub(crate) use sender::{Mail, spawn};
+
+use crate::Error;
+use crate::config::Endpoint;
+use crate::ledger::{Fate, Ledger};
+use crate::openinference::{self, Target};
+use crate::privacy::Mask;
+use crate::record::{Loss, Record};
+use crate::voice::{Topic, Voice};
+
+/// The largest request, and the most bytes of records that travel as one [`Batch`].
+pub(crate) const BATCH_LIMIT: usize = 4_000_000;
+
+pub(crate) const DELIVERY: Topic = Topic("delivery", 0);
+
+/// What the stages after capture share.
+pub(crate) struct Shared {
+    pub(crate) ledger: Ledger,
+    pub(crate) voice: Voice,
+    pub(crate) mask: Option<Mask>,
+    pub(crate) pace: Pace,
+}
+
+impl Shared {
+    /// Translates a record, and says what was wrong with it. Also returns whether anything was cut.
+    pub(crate) fn translate(&self, record: &Record, target: Target) -> (SpanData, bool) {
+        let translation = openinference::translate(record, target, self.mask.as_ref());
+        let meta = record.site.meta;
+        let place = || format!("`{}` at {}:{}", meta.name(), meta.file().unwrap_or("?"), meta.line().unwrap_or(0));
+        if let Some(field) = translation.unreadable.filter(|_| record.loss == Loss::None) {
+            self.voice.hint(Topic("not JSON", record.site.index), || {
+                format!("field `{field}` of {} is not JSON, so it is kept as text; record JSON text with `%`, or any `Serialize` value with `SpanExt::record_value`", place())
+            });
+        }
+        if translation.cut || record.loss == Loss::Cut {
+            self.warn_of_cut(|| format!("{} is over a limit (32 MiB a field, 10,000 attributes, 128 events)", place()));
+        }
+        (translation.span, translation.cut)
+    }
+
+    fn warn_of_cut(&self, cause: impl FnOnce() -> String) {
+        self.voice.warn(Topic("cut", 0), || format!("{}; it was cut and marked `jido.content = cut`", cause()));
+    }
+
+    /// Notes a delivery problem for `flush`, and warns of it.
+    fn trouble(&self, cause: &str, consequence: &str) {
+        *self.ledger.trouble.lock() = Some(cause.to_owned());
+        self.voice.warn(DELIVERY, || format!("{cause}; {consequence}"));
+        self.voice.speak();
+    }
+}
+
+pub(crate) trait Destination: Send {
+    fn set_resource(&mut self, _: &Resource) {}
+
+    fn target(&self) -> Target {
+        Target::default()
+    }
+
+    fn accepts(&self, _: &Record) -> bool {
+        true
+    }
+
+    /// Blocks until the spans are delivered or never will be. `parcels` are their sources.
+    fn send(&mut self, spans: Vec<SpanData>, parcels: &[&Parcel], shared: &Shared) -> Result<(), Refusal>;
+
+    fn flush(&mut self) {}
+
+    fn shutdown(&mut self) {}
+}
+
+/// Why spans were not delivered.
+#[cfg_attr(not(any(feature = "http", feature = "grpc")), allow(dead_code))]
+pub(crate) enum Refusal {
+    /// Fewer or smaller spans might be taken.
+    Split(String),
+    /// All but this many were taken.
+    Partial(usize, String),
+    Failed(String),
+    /// Shutdown ran out of time.
+    Abandoned,
+}
+
+pub(crate) fn otlp(endpoint: Endpoint) -> Result<Box<dyn Destination>, Error> {
+    match endpoint.protocol {
+        #[cfg(feature = "http")]
+        crate::config::Protocol::Http => Ok(Box::new(otlp::Otlp::<otlp::Http>::new(endpoint)?)),
+        #[cfg(feature = "grpc")]
+        crate::config::Protocol::Grpc => Ok(Box::new(otlp::Otlp::<otlp::Grpc>::new(endpoint)?)),
+        #[cfg(not(feature = "http"))]
+        crate::config::Protocol::Http => Err(endpoint.needs("OTLP over HTTP only with tracing-jido's `http` feature")),
+        #[cfg(not(feature = "grpc"))]
+        crate::config::Protocol::Grpc => Err(endpoint.needs(
+            "gRPC only with tracing-jido's `grpc` feature; without it, use OTLP over HTTP (port 6006 on Phoenix)",
+        )),
+    }
+}
+
+/// A record on its way, and the worst that has happened to it.
+pub(crate) struct Parcel {
+    record: Box<Record>,
+    /// A bit for each [`Fate`] that it has met at some destination.
+    fates: AtomicU8,
+    cut: AtomicBool,
+}
+
+impl Parcel {
+    pub(crate) fn new(record: Box<Record>, fate: Fate) -> Parcel {
+        Parcel { record, fates: AtomicU8::new(1 << fate as u8), cut: false.into() }
+    }
+
+    fn meet(&self, fate: Fate) {
+        self.fates.fetch_or(1 << fate as u8, Relaxed);
+    }
+}
+
+/// Parcels that all destinations share. They are entered in the ledger when the last is done with them.
+pub(crate) struct Batch {
+    pub(crate) parcels: Vec<Parcel>,
+    pub(crate) bytes: usize,
+    pub(crate) shared: Arc<Shared>,
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        for parcel in self.parcels.drain(..) {
+            let met = |fate: &Fate| parcel.fates.load(Relaxed) & (1 << *fate as u8) != 0;
+            let fate = [Fate::Shutdown, Fate::Failed, Fate::Rejected, Fate::Exported]
+                .into_iter()
+                .find(met)
+                .unwrap_or(Fate::Filtered);
+            let loss = if parcel.cut.load(Relaxed) { parcel.record.loss.max(Loss::Cut) } else { parcel.record.loss };
+            self.shared.ledger.ended(fate, loss);
+        }
+        self.shared.ledger.release(self.bytes);
+    }
+}

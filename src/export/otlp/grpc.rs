@@ -1,0 +1,115 @@
+//! OTLP over gRPC, on a runtime that only the sender's thread drives.
+//!
+//! This is the conversion and client that `opentelemetry-otlp` uses, called directly: its exporter
+//! hides status details and partial successes.
+
+use std::error::Error as _;
+
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::TraceServiceClient;
+use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
+use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SpanData;
+use tokio::runtime::{self, Runtime};
+use tonic::codec::CompressionEncoding;
+use tonic::metadata::MetadataMap;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
+use tonic::{Code, Extensions, Request, Status};
+use tonic_types::StatusExt;
+
+use super::{Answer, Transport, USER_AGENT, advice};
+use crate::Error;
+use crate::config::Endpoint;
+
+pub(in crate::export) struct Grpc {
+    client: TraceServiceClient<Channel>,
+    resource: ResourceAttributesWithSchema,
+    runtime: Option<Runtime>,
+}
+
+impl Drop for Grpc {
+    // A runtime panics if it is dropped inside another, as it is when `build` fails in async code.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+fn channel(endpoint: &Endpoint) -> Result<tonic::transport::Endpoint, tonic::transport::Error> {
+    let channel = Channel::builder(endpoint.url.clone()).user_agent(USER_AGENT)?.connect_timeout(endpoint.timeout);
+    if endpoint.url.scheme_str() != Some("https") {
+        return Ok(channel);
+    }
+    let tls = match &endpoint.authorities {
+        Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+        None => ClientTlsConfig::new().with_native_roots(),
+    };
+    channel.tls_config(
+        endpoint.identity.iter().fold(tls, |tls, (chain, key)| tls.identity(Identity::from_pem(chain, key))),
+    )
+}
+
+impl Transport for Grpc {
+    type Request = ExportTraceServiceRequest;
+
+    fn new(endpoint: &Endpoint) -> Result<Grpc, Error> {
+        let channel =
+            channel(endpoint).map_err(|cause| Error::start("the gRPC channel", cause.source().unwrap_or(&cause)))?;
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|cause| Error::start("a runtime for gRPC", cause))?;
+        let client = {
+            let _inside = runtime.enter();
+            TraceServiceClient::new(channel.connect_lazy())
+        };
+        let client = if endpoint.gzip { client.send_compressed(CompressionEncoding::Gzip) } else { client };
+        Ok(Grpc { client, resource: ResourceAttributesWithSchema::default(), runtime: Some(runtime) })
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.resource = resource.into();
+    }
+
+    fn encode(&self, spans: Vec<SpanData>) -> Result<Self::Request, String> {
+        Ok(ExportTraceServiceRequest { resource_spans: group_spans_by_resource_and_scope(spans, &self.resource) })
+    }
+
+    fn attempt(&mut self, endpoint: &Endpoint, request: &Self::Request) -> Answer {
+        let request = Request::from_parts(
+            MetadataMap::from_headers(endpoint.headers.clone()),
+            Extensions::new(),
+            request.clone(),
+        );
+        let call = async { tokio::time::timeout(endpoint.timeout, self.client.export(request)).await };
+        match self.runtime.as_ref().map(|runtime| runtime.block_on(call)) {
+            Some(Ok(Ok(response))) => Answer::Taken(response.into_inner()),
+            Some(Ok(Err(status))) => classify(&status, endpoint),
+            _ => Answer::Later("did not answer in time".into(), None),
+        }
+    }
+}
+
+fn classify(status: &Status, endpoint: &Endpoint) -> Answer {
+    // Only a status made on our side, of a transport error, has a source.
+    if let Some(cause) = std::iter::successors(status.source(), |cause| (*cause).source()).last() {
+        return Answer::Later(format!("cannot be reached ({cause})"), None);
+    }
+    let (answered, asked) =
+        (format!("answered {:?}", status.code()), status.get_details_retry_info().and_then(|info| info.retry_delay));
+    match status.code() {
+        Code::ResourceExhausted if asked.is_some() => Answer::Later(answered, asked),
+        // tonic's servers say `OutOfRange` of a message that is too large.
+        Code::OutOfRange if status.message().contains("too large") => Answer::Refused(answered),
+        Code::ResourceExhausted | Code::InvalidArgument => Answer::Refused(answered),
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => Answer::Later(answered, asked),
+        code => {
+            Answer::Failed(answered + advice(matches!(code, Code::Unauthenticated | Code::PermissionDenied), endpoint))
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The running pipeline, from outside.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::config::Policies;
+use crate::pipeline::Pipeline;
+use crate::{Error, Settings, Stats};
+
+/// Keeps delivery going, and shuts it down when dropped. It has all the methods of [`Handle`].
+///
+/// Bind it to a name for as long as the program runs: `let _guard = …`, not `let _ = …`.
+#[derive(Debug)]
+#[must_use = "dropping the guard shuts tracing down; bind it to `_guard`"]
+pub struct Guard(Handle);
+
+/// Flushes, inspects and changes a running layer. Cheap to clone, and dropping it does nothing.
+#[derive(Clone)]
+pub struct Handle(pub(crate) Arc<Pipeline>);
+
+impl Guard {
+    pub(crate) fn new(pipeline: Arc<Pipeline>) -> Guard {
+        Guard(Handle(pipeline))
+    }
+
+    /// A handle for other threads, signal handlers and admin endpoints.
+    pub fn handle(&self) -> Handle {
+        self.0.clone()
+    }
+}
+
+impl Deref for Guard {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.0
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // A loss has been warned of.
+        _ = self.shutdown();
+    }
+}
+
+impl Handle {
+    /// Waits until every span closed so far has been delivered, for at most the timeout (5 s).
+    ///
+    /// It needs nothing of an async runtime, so it is safe inside one, but it blocks the calling thread.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Undelivered`] if spans were lost since the last flush, or time ran out. Those still
+    /// waiting are retried.
+    pub fn flush(&self) -> Result<(), Error> {
+        self.0.flush()
+    }
+
+    /// Exports the spans that are still open, delivers everything, and stops, within the timeout (5 s).
+    /// Later calls return the same answer.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Undelivered`] if any span was lost, now or earlier.
+    pub fn shutdown(&self) -> Result<(), Error> {
+        self.0.shutdown()
+    }
+
+    /// Where every span has gone so far.
+    pub fn stats(&self) -> Stats {
+        self.0.shared.ledger.stats()
+    }
+
+    /// Changes settings while running. Levels apply to spans opened from now on, and anything newly
+    /// hidden to all that close from now on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Setting`] if a value is out of range; nothing is changed then.
+    pub fn update(&self, settings: Settings) -> Result<(), Error> {
+        self.change(None, &settings)
+    }
+
+    /// As [`update`](Self::update), for the spans of one `jido_instance`.
+    ///
+    /// # Errors
+    ///
+    /// As [`update`](Self::update).
+    pub fn update_instance(&self, instance: &str, settings: Settings) -> Result<(), Error> {
+        self.change(Some(instance), &settings)
+    }
+
+    fn change(&self, instance: Option<&str>, settings: &Settings) -> Result<(), Error> {
+        settings.check()?;
+        self.0.policies.rcu(|policies| {
+            let mut policies = Policies::clone(policies);
+            policies.update(instance, settings);
+            policies
+        });
+        // With only one subscriber, `tracing` asks this thread's default, which need not be ours.
+        if let Some(subscriber) = self.0.shared.voice.subscriber() {
+            tracing::dispatcher::with_default(&subscriber, tracing::callsite::rebuild_interest_cache);
+        }
+        Ok(())
+    }
+
+    /// The metrics in Prometheus's text format; empty without [`with_prometheus`](crate::Builder::with_prometheus).
+    #[cfg(feature = "prometheus")]
+    pub fn prometheus_text(&self) -> String {
+        self.0.prometheus.as_ref().map(crate::telemetry::Prometheus::text).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Handle").field(&self.stats()).finish()
+    }
+}

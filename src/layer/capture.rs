@@ -1,0 +1,268 @@
+//! Copies field values out of `tracing`'s visitor. This is the only work that grows with a payload on
+//! the application's thread, and the only place where its `Debug` and `Serialize` code runs.
+
+use std::cell::Cell;
+use std::error::Error;
+use std::fmt::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde::Serialize;
+use smol_str::SmolStr;
+use tracing::field::{self, Visit};
+
+use crate::pipeline::Reads;
+use crate::privacy::Privacy;
+use crate::record::{FIELD_LIMIT, Field, Loss, Record, Value};
+use crate::schema::{Class, Kind, Role, Site, Slot};
+use crate::text::{self, CUT_MARK};
+
+/// The longest chain of error sources that is followed.
+const SOURCE_LIMIT: usize = 32;
+/// A thread's scratch buffer is not kept once it has grown past this.
+const SCRATCH_LIMIT: usize = 1 << 20;
+const PANICKED: &str = "(formatting this value panicked)";
+
+/// What decides how much of a span's fields is copied.
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    pub(crate) site: &'static Site,
+    pub(crate) kind: Kind,
+    pub(crate) privacy: Privacy,
+    pub(crate) reads: Reads,
+}
+
+/// Where a field's role comes from.
+#[derive(Clone, Copy)]
+pub(crate) enum Roles {
+    /// The span's own callsite.
+    Declared,
+    /// A `jido.record` event.
+    ByName,
+    /// Any other event.
+    Event(Slot),
+}
+
+/// What a capture found besides values.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) outcome: bool,
+    cut: bool,
+    sources: Option<Vec<SmolStr>>,
+}
+
+impl Notes {
+    pub(crate) fn apply(self, record: &mut Record) {
+        record.progress.outcome |= self.outcome;
+        if self.cut {
+            record.loss = Loss::Cut;
+        }
+        if let Some(sources) = self.sources {
+            record.extras_mut().sources = sources;
+        }
+    }
+}
+
+pub(crate) struct Capture<'a> {
+    rules: Rules,
+    roles: Roles,
+    sink: &'a mut dyn FnMut(Field),
+    pub(crate) notes: Notes,
+}
+
+impl Rules {
+    pub(crate) fn is_read(&self, slot: Slot) -> bool {
+        match slot {
+            Slot::Ignored => false,
+            Slot::Request | Slot::Response => self.reads >= Reads::Bodies,
+            _ => self.reads == Reads::Everything || slot.class() == Class::Structure,
+        }
+    }
+}
+
+impl<'a> Capture<'a> {
+    pub(crate) fn new(rules: Rules, roles: Roles, sink: &'a mut dyn FnMut(Field)) -> Self {
+        Capture { rules, roles, sink, notes: Notes::default() }
+    }
+
+    fn role(&self, field: &field::Field) -> Role {
+        match self.roles {
+            Roles::Declared => self.rules.site.roles.get(field.index()).copied().unwrap_or(Role::of(Slot::Ignored)),
+            Roles::ByName => self.rules.site.role(field.name()),
+            Roles::Event(slot) => Role::unlisted(slot, field.name()),
+        }
+    }
+
+    fn number(&mut self, field: &field::Field, value: Value) {
+        let role = self.role(field);
+        self.notes.outcome |= role.outcome;
+        if self.rules.is_read(role.slot) {
+            (self.sink)(Field { name: field.name(), role, value });
+        }
+    }
+
+    /// `make` runs only if the text will be read. It hands the text to its second argument.
+    fn text(&mut self, name: &'static str, role: Role, make: impl FnOnce(&mut dyn FnMut(&str, bool))) {
+        self.notes.outcome |= role.outcome;
+        if !self.rules.is_read(role.slot) {
+            return;
+        }
+        if role.secret || self.rules.privacy.hides(self.rules.kind, role.slot) {
+            return (self.sink)(Field { name, role, value: Value::Hidden });
+        }
+        make(&mut |text, is_debug| {
+            if let Some(text) = tidy(role.slot, text, is_debug) {
+                self.notes.cut |= text.len() > FIELD_LIMIT;
+                (self.sink)(Field { name, role, value: Value::Text(limited(&text)) });
+            }
+        });
+    }
+
+    pub(crate) fn debug(&mut self, name: &'static str, role: Role, value: &dyn fmt::Debug) {
+        self.text(name, role, |take| formatted(value, FIELD_LIMIT, |text| take(text, true)));
+    }
+
+    pub(crate) fn str(&mut self, name: &'static str, role: Role, value: &str) {
+        self.text(name, role, |take| take(value, false));
+    }
+
+    pub(crate) fn serialize<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) {
+        self.text(name, self.rules.site.role(name), |take| serialized(value, |text| take(text, false)));
+    }
+
+    /// What the span's work returned. For a model call that is a body, unless it is plain text.
+    pub(crate) fn result<T: Serialize>(&mut self, value: &T) {
+        if self.rules.kind != Kind::Llm || !self.rules.is_read(Slot::Response) {
+            return self.serialize("result", value);
+        }
+        self.notes.outcome = true;
+        serialized(value, |text| {
+            let name = if text.trim_ascii_start().starts_with('{') { "response" } else { "result" };
+            self.str(name, self.rules.site.role(name), text);
+        });
+    }
+
+    fn error(&mut self, name: &'static str, role: Role, error: &dyn Error) {
+        self.debug(name, role, &field::display(error));
+        if role.slot == Slot::Error
+            && self.rules.reads == Reads::Everything
+            && !self.rules.privacy.hides_free_text(self.rules.kind)
+        {
+            let sources = std::iter::successors(error.source(), |source| (*source).source()).take(SOURCE_LIMIT);
+            self.notes.sources =
+                Some(sources.map(|source| formatted(&field::display(source), FIELD_LIMIT, limited)).collect());
+        }
+    }
+}
+
+impl Visit for Capture<'_> {
+    fn record_str(&mut self, field: &field::Field, value: &str) {
+        self.str(field.name(), self.role(field), value);
+    }
+
+    fn record_debug(&mut self, field: &field::Field, value: &dyn fmt::Debug) {
+        self.debug(field.name(), self.role(field), value);
+    }
+
+    fn record_error(&mut self, field: &field::Field, value: &(dyn Error + 'static)) {
+        self.error(field.name(), self.role(field), value);
+    }
+
+    fn record_bytes(&mut self, field: &field::Field, value: &[u8]) {
+        self.text(field.name(), self.role(field), |take| take(&String::from_utf8_lossy(value), false));
+    }
+
+    fn record_bool(&mut self, field: &field::Field, value: bool) {
+        self.number(field, Value::Bool(value));
+    }
+
+    fn record_f64(&mut self, field: &field::Field, value: f64) {
+        self.number(field, Value::Float(value));
+    }
+
+    fn record_i64(&mut self, field: &field::Field, value: i64) {
+        self.number(field, Value::Int(value));
+    }
+
+    fn record_u64(&mut self, field: &field::Field, value: u64) {
+        self.number(field, integer(value));
+    }
+
+    fn record_i128(&mut self, field: &field::Field, value: i128) {
+        self.number(field, integer(value));
+    }
+
+    fn record_u128(&mut self, field: &field::Field, value: u128) {
+        self.number(field, integer(value));
+    }
+}
+
+/// One too large for the wire keeps its digits; as a count it saturates.
+fn integer(value: impl TryInto<i64> + ToString + Copy) -> Value {
+    value.try_into().map_or_else(|_| Value::Text(value.to_string().into()), Value::Int)
+}
+
+/// Names, ids and arguments read the same however they were recorded: `?Some("a")` is `a`.
+fn tidy(slot: Slot, text: &str, is_debug: bool) -> Option<std::borrow::Cow<'_, str>> {
+    let is_label = slot.class() == Class::Structure || slot == Slot::UserId;
+    let text = if is_label { text.trim() } else { text };
+    match slot {
+        _ if !is_debug => Some(text.into()),
+        _ if is_label || slot == Slot::Parameter => {
+            let text = text::inside("Some", text).unwrap_or(text);
+            (text != "None").then(|| text::unquote(text).unwrap_or(text.into()))
+        }
+        Slot::Other | Slot::Input => Some(text::unquote(text).unwrap_or(text.into())),
+        _ => Some(text.into()),
+    }
+}
+
+pub(crate) fn limited(text: &str) -> SmolStr {
+    if text.len() > FIELD_LIMIT { [text::prefix(text, FIELD_LIMIT), CUT_MARK].concat().into() } else { text.into() }
+}
+
+/// Lends this thread's buffer. It is taken out, as the code that fills it may record spans of its own.
+fn with_scratch<T>(with: impl FnOnce(&mut String) -> T) -> T {
+    thread_local!(static SCRATCH: Cell<String> = const { Cell::new(String::new()) });
+    let mut buffer = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    buffer.clear();
+    let result = with(&mut buffer);
+    if buffer.capacity() <= SCRATCH_LIMIT {
+        _ = SCRATCH.try_with(|scratch| scratch.set(buffer));
+    }
+    result
+}
+
+/// Formats a value, stopping just past `limit` bytes.
+pub(crate) fn formatted<T>(value: &dyn fmt::Debug, limit: usize, with: impl FnOnce(&str) -> T) -> T {
+    struct Bounded<'a>(&'a mut String, usize);
+
+    impl Write for Bounded<'_> {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            let room = self.1.saturating_sub(self.0.len());
+            if text.len() <= room {
+                self.0.push_str(text);
+                return Ok(());
+            }
+            if self.0.len() <= self.1 {
+                self.0.push_str(&text[..text.ceil_char_boundary(room + 1)]);
+            }
+            Err(fmt::Error)
+        }
+    }
+
+    with_scratch(|buffer| {
+        let written = catch_unwind(AssertUnwindSafe(|| write!(Bounded(buffer, limit), "{value:?}")));
+        with(if written.is_ok() { buffer } else { PANICKED })
+    })
+}
+
+/// A value as JSON, except that a string is itself. Null is nothing.
+pub(crate) fn serialized<T: Serialize + ?Sized>(value: &T, with: impl FnOnce(&str)) {
+    match catch_unwind(AssertUnwindSafe(|| serde_json::to_string(value))) {
+        Ok(Ok(json)) if json.starts_with('"') => with(&serde_json::from_str::<String>(&json).unwrap_or(json)),
+        Ok(Ok(json)) if json == "null" => {}
+        Ok(Ok(json)) => with(&json),
+        Ok(Err(error)) => with(&format!("(this value cannot be written as JSON: {error})")),
+        Err(_) => with(PANICKED),
+    }
+}

@@ -1,0 +1,256 @@
+//! Events: records, chunks, `ret` and `err`, the runtime's, and ordinary ones.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use tracing::field::{self, Visit};
+use tracing::span::Id;
+use tracing::{Event, Level};
+
+use super::capture::{self, Capture, Roles, Rules};
+use super::update::touch;
+use super::{Parents, Recorder};
+use crate::pipeline::Reads;
+use crate::privacy::Privacy;
+use crate::providers::stream::Piece;
+use crate::record::{self, Cause, FIELD_LIMIT, Fields, Value};
+use crate::run::Entry;
+use crate::schema::{EventKind, Kind, Role, Slot};
+use crate::telemetry::logs;
+use crate::text::{self, REDACTED};
+use crate::voice::Topic;
+
+/// The span that an event belongs to.
+struct Owner {
+    id: Id,
+    rules: Rules,
+    takes_event: bool,
+}
+
+impl Recorder {
+    /// `direct` gives the event's span in `tracing`. Returns whether the event was one of our spans' own.
+    pub(super) fn event(&self, event: &Event<'_>, direct: impl FnOnce() -> Option<Id>, parents: Parents<'_>) -> bool {
+        let meta = event.metadata();
+        let kind = EventKind::of(meta);
+        let is_taken =
+            || *meta.level() <= Level::WARN || *meta.level() <= self.pipeline.policies.load().max_event_level();
+        if kind == EventKind::Line || (kind == EventKind::Ordinary && !is_taken()) {
+            return false;
+        }
+        let direct = direct();
+        let nearest = self.owner(direct.clone(), *meta.level(), parents);
+        let is_switched_off = matches!(nearest, Some(None));
+        let owner = nearest.flatten();
+        let is_own = |owner: &Owner| Some(&owner.id) == direct.as_ref() && owner.rules.site.owns(meta);
+        match (kind, &owner) {
+            (EventKind::Record, Some(owner)) => {
+                _ = self.record(&owner.id, Roles::ByName, |capture| event.record(capture))
+            }
+            (EventKind::Chunk, Some(owner)) if owner.rules.kind == Kind::Llm => {
+                event.record(&mut ChunkVisitor(self, owner))
+            }
+            (EventKind::Chunk | EventKind::Record, _) => {
+                if !is_switched_off && self.pipeline.policies.load().max_level() >= Level::ERROR {
+                    let (name, needs) = (
+                        meta.name(),
+                        if kind == EventKind::Chunk { "a `jido.composer.llm` span" } else { "any jido span" },
+                    );
+                    self.pipeline.shared.voice.hint(Topic(name, 0), || {
+                        format!("the `{name}` event at {}:{} is outside {needs}, and is ignored; enter the span, or name it with `parent:`", meta.file().unwrap_or("?"), meta.line().unwrap_or(0))
+                    });
+                    self.pipeline.nudge();
+                }
+            }
+            (EventKind::Return, Some(owner)) if is_own(owner) => {
+                event.record(&mut |_: &field::Field, value: &dyn fmt::Debug| self.returned(owner, value))
+            }
+            (EventKind::Err, Some(owner)) if is_own(owner) => {
+                _ = self.record(&owner.id, Roles::ByName, |capture| event.record(capture))
+            }
+            (EventKind::Overflow | EventKind::Lifecycle, _) => self.runtime_event(kind, event, owner.as_ref()),
+            (_, Some(owner)) => {
+                if owner.takes_event {
+                    self.span_event(event, owner);
+                }
+                return false;
+            }
+            (_, None) => return false,
+        }
+        true
+    }
+
+    /// The nearest jido span, or `Some(None)` if that is switched off.
+    fn owner(&self, direct: Option<Id>, level: Level, parents: Parents<'_>) -> Option<Option<Owner>> {
+        std::iter::successors(direct, parents).find_map(|id| {
+            self.pipeline.table.entry(&id, |entry| match entry {
+                Entry::Live(span) if span.is_implied => None,
+                Entry::Live(span) => Some(Some(Owner {
+                    id: id.clone(),
+                    rules: self.rules(span),
+                    takes_event: level <= span.event_level,
+                })),
+                Entry::Off => Some(None),
+            })?
+        })
+    }
+
+    /// Under `ret` without `err`, the value prints as `Ok(..)` or `Err(..)`.
+    fn returned(&self, Owner { id, rules, .. }: &Owner, value: &dyn fmt::Debug) {
+        // Of a value that nobody will see, only enough is formatted to tell the two apart.
+        let is_shown = rules.is_read(Slot::Output) && !rules.privacy.hides(rules.kind, Slot::Output);
+        capture::formatted(value, if is_shown { FIELD_LIMIT } else { "Err".len() }, |text| {
+            let inside = |variant: &str| {
+                let rest = text.strip_prefix(variant)?.strip_prefix('(')?;
+                Some(rest.strip_suffix(')').unwrap_or(rest))
+            };
+            let (error, text) = (inside("Err"), inside("Ok").unwrap_or(text));
+            let text = error.unwrap_or(text);
+            let text = text::unquote(text).unwrap_or(text.into());
+            if error.is_some() {
+                let message = if is_shown { capture::limited(&text) } else { REDACTED.into() };
+                self.pipeline.table.live(id, |span| {
+                    span.record.fail(Cause::Payload, message);
+                    touch(&mut span.record);
+                });
+            } else {
+                let role = Role { outcome: true, ..Role::of(Slot::Output) };
+                self.record(id, Roles::ByName, |capture| capture.str("return", role, &text));
+            }
+        });
+    }
+
+    fn span_event(&self, event: &Event<'_>, Owner { id, rules, .. }: &Owner) {
+        let (meta, mut fields) = (event.metadata(), Fields::default());
+        let mut sink = |field| fields.set(field);
+        let mut capture = Capture::new(*rules, Roles::Event(Slot::Other), &mut sink);
+        event.record(&mut capture);
+        let notes = capture.notes;
+        let said = ["message", "error"].into_iter().filter_map(|name| Some(fields.named(name)?.text()));
+        let failure = (*meta.level() == Level::ERROR).then(|| said.collect::<Vec<_>>().join(": "));
+        self.add_event(id, event, fields, |record| {
+            notes.apply(record);
+            failure.into_iter().for_each(|message| record.fail(Cause::Event, message.into()));
+        });
+    }
+
+    fn add_event(&self, id: &Id, event: &Event<'_>, fields: Fields, also: impl FnOnce(&mut record::Record)) {
+        let meta = event.metadata();
+        let event = record::Event {
+            at: SystemTime::now(),
+            level: *meta.level(),
+            name: meta.name(),
+            target: meta.target(),
+            fields,
+        };
+        self.pipeline.table.live(id, |span| {
+            span.record.progress.last = Some(event.at);
+            also(&mut span.record);
+            if self.pipeline.reads == Reads::Everything {
+                span.record.add_event(event);
+            }
+        });
+    }
+
+    fn runtime_event(&self, kind: EventKind, event: &Event<'_>, owner: Option<&Owner>) {
+        let (pipeline, meta, mut fields) = (&self.pipeline, event.metadata(), Fields::default());
+        let rules = Rules {
+            site: super::implied_site(),
+            kind: Kind::Chain,
+            privacy: Privacy::default(),
+            reads: Reads::Structure,
+        };
+        let known = ["queue_size", "signal_type", "agent_id", "from", "to", "jido_instance"];
+        let mut sink = |field: record::Field| {
+            if known.contains(&field.name) {
+                fields.set(field);
+            }
+        };
+        event.record(&mut Capture::new(rules, Roles::Event(Slot::Label), &mut sink));
+
+        let inherited = || pipeline.table.live(&owner?.id, |span| span.record.inherited.as_ref()?.instance.clone())?;
+        let instance = fields.named("jido_instance").cloned().or_else(inherited);
+        let instance = instance.as_ref().map(Value::text);
+        let policies = pipeline.policies.load();
+        let level = policies.of(instance.as_deref()).level(meta.name());
+        if policies.is_disabled() || level < Level::ERROR {
+            return;
+        }
+        if let Some(metrics) = &pipeline.metrics {
+            metrics.event(kind, &fields, instance.as_deref());
+        }
+        logs::event(kind, &fields, level, &pipeline.shared);
+        // If every layer takes this event, no filter has a decision pending that our line could overwrite.
+        let voice = &pipeline.shared.voice;
+        if voice.subscriber().is_some_and(|subscriber| subscriber.register_callsite(meta).is_always()) {
+            voice.speak()
+        } else {
+            pipeline.nudge()
+        }
+        if let Some(owner) = owner {
+            self.add_event(&owner.id, event, fields, |_| ());
+        }
+    }
+
+    /// Adds one item to a model call's stream. `make` runs only if its text will be read.
+    pub(crate) fn stream_item(&self, id: &Id, piece: Piece, make: impl FnOnce(&mut dyn FnMut(&str))) {
+        let table = &self.pipeline.table;
+        let Some(rules) = table.live(id, |span| self.rules(span)) else { return };
+        if rules.kind != Kind::Llm {
+            let name = rules.site.filter_name;
+            return self.pipeline.shared.voice.hint(Topic("stream", 0), || {
+                format!("a stream is recorded on `{name}`, and is ignored; only a `jido.composer.llm` span takes one")
+            });
+        }
+        let at = SystemTime::now();
+        let mut push = |text: &str| {
+            table.live(id, |span| {
+                let record = &mut span.record;
+                (record.progress.last, record.progress.expects_outcome) = (Some(at), true);
+                if rules.reads == Reads::Structure {
+                    // Unread, a stream cannot be told to be unfinished.
+                    record.progress.outcome = true;
+                } else {
+                    record.extras_mut().chunks.get_or_insert_default().push(piece, text, at);
+                }
+            });
+        };
+        let is_hidden = piece == Piece::Delta && rules.privacy.hides(Kind::Llm, Slot::Output);
+        if rules.reads == Reads::Structure || is_hidden { push(" ") } else { make(&mut push) }
+    }
+
+    /// The source of a model call's stream has no more.
+    pub(crate) fn stream_end(&self, id: &Id) {
+        self.pipeline.table.live(id, |span| {
+            if span.record.kind == Kind::Llm {
+                span.record.extras_mut().chunks.get_or_insert_default().exhausted = true;
+                touch(&mut span.record);
+            }
+        });
+    }
+}
+
+struct ChunkVisitor<'a>(&'a Recorder, &'a Owner);
+
+impl ChunkVisitor<'_> {
+    fn item(&self, field: &field::Field, make: impl FnOnce(&mut dyn FnMut(&str))) {
+        match field.name() {
+            "chunk" => self.0.stream_item(&self.1.id, Piece::Chunk, make),
+            "delta" => self.0.stream_item(&self.1.id, Piece::Delta, make),
+            _ => {}
+        }
+    }
+}
+
+impl Visit for ChunkVisitor<'_> {
+    fn record_str(&mut self, field: &field::Field, value: &str) {
+        self.item(field, |push| push(value));
+    }
+
+    fn record_bytes(&mut self, field: &field::Field, value: &[u8]) {
+        self.item(field, |push| push(&String::from_utf8_lossy(value)));
+    }
+
+    fn record_debug(&mut self, field: &field::Field, value: &dyn fmt::Debug) {
+        self.item(field, |push| capture::formatted(value, FIELD_LIMIT, push));
+    }
+}

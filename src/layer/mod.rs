@@ -1,0 +1,210 @@
+//! The `Layer`: tells our spans from the application's, and passes each to where it belongs.
+
+mod ambient;
+mod beside;
+pub(crate) mod capture;
+mod events;
+mod gate;
+mod open;
+mod relay;
+mod update;
+mod without_payloads;
+
+use std::any::TypeId;
+use std::fmt;
+use std::sync::Arc;
+
+use tracing::level_filters::LevelFilter;
+use tracing::span::{Attributes, Id, Record};
+use tracing::subscriber::Interest;
+use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Identity};
+use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::{Layer, Registry};
+
+pub use without_payloads::{WithoutPayloads, without_payloads};
+
+use crate::host::{self, Mode, OtelLayer};
+use crate::pipeline::Pipeline;
+use crate::schema::Site;
+use crate::voice::metadata;
+use capture::Roles;
+use gate::Gate;
+use relay::Relay;
+
+/// The layer that turns jido spans into OpenInference spans.
+///
+/// It comes from [`layer`](crate::layer) or [`Builder::build`](crate::Builder::build), and stacks anywhere
+/// on a [`Registry`]. It filters for itself alone: other layers see what they saw before. `H` is the
+/// layer given to [`with_otel_layer`](crate::Builder::with_otel_layer), if any.
+pub struct JidoLayer<H = Identity> {
+    recorder: Recorder,
+    gate: Gate,
+    host: H,
+}
+
+/// The part of the layer that does not depend on the subscriber's type. A span's handle finds it by downcasting.
+pub(crate) struct Recorder {
+    pub(crate) pipeline: Arc<Pipeline>,
+    unshared: beside::Unshared,
+}
+
+/// Gives a span's parent in `tracing`.
+type Parents<'a> = &'a dyn Fn(&Id) -> Option<Id>;
+
+fn parent_in<S: Subscriber + for<'a> LookupSpan<'a>>(ctx: &Context<'_, S>, id: &Id) -> Option<Id> {
+    Some(ctx.span(id)?.parent()?.id())
+}
+
+fn direct<S: Subscriber>(ctx: &Context<'_, S>, explicit: Option<&Id>, is_contextual: bool) -> Option<Id> {
+    if is_contextual { ctx.current_span().id().cloned() } else { explicit.cloned() }
+}
+
+/// The callsite of an agent that opened no span of its own.
+fn implied_site() -> &'static Site {
+    let meta = metadata!("jido.composer.agent", module_path!(), Level::INFO, &["result"], SPAN);
+    Site::cached(meta, meta.name())
+}
+
+impl<H> JidoLayer<H> {
+    pub(crate) fn new(pipeline: Arc<Pipeline>, host: H) -> Self {
+        JidoLayer { recorder: Recorder { pipeline, unshared: Default::default() }, gate: Gate::new(), host }
+    }
+}
+
+/// Runs `with` if `span` is enabled in a subscriber that has our layer.
+pub(crate) fn with_recorder(span: &tracing::Span, with: impl FnOnce(&Recorder, &Id)) {
+    span.with_subscriber(|(id, subscriber)| subscriber.downcast_ref().map(|recorder| with(recorder, id)));
+}
+
+impl Recorder {
+    /// The nearest live span of ours around this thread's current span.
+    pub(crate) fn current(&self, subscriber: &Dispatch) -> Option<Id> {
+        let registry = subscriber.downcast_ref::<Registry>()?;
+        let mut around = registry.span(subscriber.current_span().id()?)?.scope().map(|span| span.id());
+        around.find(|id| self.pipeline.table.live(id, |span| !span.is_implied) == Some(true))
+    }
+}
+
+impl<H> fmt::Debug for JidoLayer<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JidoLayer").finish_non_exhaustive()
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoLayer<H> {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.gate.on_layer(subscriber);
+        self.host.on_layer(subscriber);
+    }
+
+    fn on_register_dispatch(&self, subscriber: &Dispatch) {
+        self.host.on_register_dispatch(subscriber);
+        self.recorder.pipeline.attach(subscriber);
+        if let Some(bridge) = &self.recorder.pipeline.bridge {
+            bridge.attach(subscriber, host::shim::<S, H::Bare>);
+        }
+    }
+
+    fn register_callsite(&self, meta: &'static Metadata<'static>) -> Interest {
+        let wanted = gate::wants(meta, &self.recorder.pipeline.policies.load());
+        match H::MODE {
+            Mode::Bare => self.gate.vote(meta, wanted || gate::is_hosts(meta)),
+            Mode::Filtered if gate::is_hosts(meta) => {
+                let voted = self.host.register_callsite(meta);
+                if wanted { self.gate.vote(meta, true) } else { voted }
+            }
+            _ => self.gate.vote(meta, wanted),
+        }
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        let own = self.gate.hint(&self.recorder.pipeline.policies.load());
+        if H::MODE == Mode::Absent { own } else { Some(own?.max(self.host.max_level_hint()?)) }
+    }
+
+    fn enabled(&self, meta: &Metadata<'_>, ctx: Context<'_, S>) -> bool {
+        H::MODE != Mode::Filtered || !gate::is_hosts(meta) || self.host.enabled(meta, ctx)
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, ctx: Context<'_, S>) -> bool {
+        H::MODE != Mode::Filtered || !gate::is_hosts(event.metadata()) || self.host.event_enabled(event, ctx)
+    }
+
+    fn on_new_span(&self, attrs: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
+        let relay = Relay { recorder: &self.recorder, host: &self.host, ctx: &ctx };
+        let direct = || direct(&ctx, attrs.parent(), attrs.is_contextual());
+        if let Some(site) = Site::of(attrs.metadata()) {
+            let direct = direct();
+            self.recorder.open(site, attrs, (id, direct.clone()), &|id| parent_in(&ctx, id), |placement| {
+                relay.twin(attrs, id, direct, placement)
+            });
+        } else if H::MODE != Mode::Absent {
+            relay.span(attrs, id, direct());
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
+        if !self.recorder.record(id, Roles::Declared, |capture| values.record(capture)) {
+            self.host.on_record(id, values, ctx);
+        }
+    }
+
+    fn on_follows_from(&self, id: &Id, earlier: &Id, ctx: Context<'_, S>) {
+        if !self.recorder.follow(id, earlier) && H::MODE != Mode::Absent {
+            self.recorder.pin(earlier);
+            self.host.on_follows_from(id, earlier, ctx);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
+        let direct = || direct(&ctx, event.parent(), event.is_contextual());
+        let is_ours = self.recorder.event(event, direct, &|id| parent_in(&ctx, id));
+        if H::MODE != Mode::Absent && gate::is_hosts(event.metadata()) {
+            Relay { recorder: &self.recorder, host: &self.host, ctx: &ctx }.event(event, direct(), is_ours);
+        }
+    }
+
+    fn on_enter(&self, id: &Id, ctx: Context<'_, S>) {
+        if !self.recorder.enter(id) {
+            self.host.on_enter(id, ctx);
+        }
+    }
+
+    fn on_exit(&self, id: &Id, ctx: Context<'_, S>) {
+        if !self.recorder.exit(id) {
+            self.host.on_exit(id, ctx);
+        }
+    }
+
+    fn on_close(&self, id: Id, ctx: Context<'_, S>) {
+        let pipeline = &self.recorder.pipeline;
+        let is_ours = self.recorder.close(&id, &|id| parent_in(&ctx, id));
+        pipeline.shared.voice.speak();
+        match &pipeline.tracers {
+            Some(tracers) if is_ours => tracers.raise(&id),
+            _ if is_ours => {}
+            _ => self.host.on_close(id, ctx),
+        }
+    }
+
+    #[allow(unsafe_code, reason = "per-layer filtering, `SpanExt` and the host's layer all work by downcasting")]
+    #[inline]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        if id == TypeId::of::<Self>() {
+            return Some(std::ptr::from_ref(self).cast());
+        }
+        if id == TypeId::of::<Recorder>() {
+            return Some(std::ptr::from_ref(&self.recorder).cast());
+        }
+        // SAFETY: the answers of the inner layers, which live as long as this one, are passed on unchanged.
+        let (gate, host) = unsafe { (self.gate.downcast_raw(id), self.host.bare().downcast_raw(id)) };
+        if host.is_some() && H::MODE != Mode::Absent && !host::is_busy() {
+            // This is the only sign of `Span::context()`, which is about to start the current span in
+            // the host's layer. Its ancestors must be started first.
+            let subscriber = self.recorder.pipeline.shared.voice.subscriber();
+            subscriber.and_then(|subscriber| self.recorder.pin(&self.recorder.current(&subscriber)?));
+        }
+        gate.or(host)
+    }
+}

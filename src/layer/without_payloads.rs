@@ -1,0 +1,194 @@
+//! Keeps the content of jido spans from another layer.
+
+use std::any::TypeId;
+use std::fmt;
+
+use tracing::field::{self, Field, Value, ValueSet, Visit};
+use tracing::level_filters::LevelFilter;
+use tracing::span::{Attributes, Id, Record};
+use tracing::subscriber::Interest;
+use tracing::{Dispatch, Event, Metadata, Subscriber};
+use tracing_subscriber::Layer;
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::registry::LookupSpan;
+
+use super::capture::formatted;
+use crate::privacy;
+use crate::record::FIELD_LIMIT;
+use crate::schema::{Class, EventKind, Site, Slot};
+
+/// Wraps a layer, usually `fmt`, so that it does not see prompts and results.
+///
+/// A layer cannot hide fields from its siblings, so without this the host's formatter prints every
+/// payload as the context of each log line. The wrapped layer still sees every span and ordinary event.
+/// Of jido spans it sees names, ids, counts and errors, and not their other text; nor does it see
+/// `jido.record`, chunk or `ret` events.
+///
+/// ```
+/// use tracing_subscriber::{EnvFilter, fmt, prelude::*};
+///
+/// let (jido, _guard) = tracing_jido::layer()?;
+/// let logs = tracing_jido::without_payloads(fmt::layer()).with_filter(EnvFilter::from_default_env());
+/// tracing_subscriber::registry().with(logs).with(jido).init();
+/// # Ok::<(), tracing_jido::Error>(())
+/// ```
+pub fn without_payloads<L>(layer: L) -> WithoutPayloads<L> {
+    WithoutPayloads(layer)
+}
+
+/// The layer that [`without_payloads`] returns.
+#[derive(Debug)]
+pub struct WithoutPayloads<L>(L);
+
+/// A subscriber downcasts to this if its OpenTelemetry layer is wrapped.
+pub(super) struct Shielded;
+
+/// The values of a span that may be shown, by field index.
+struct Kept(&'static Site, Vec<Option<Box<dyn Value>>>);
+
+impl Kept {
+    fn of(site: &'static Site, record: impl FnOnce(&mut dyn Visit)) -> Kept {
+        let mut kept = Kept(site, site.roles.iter().map(|_| None).collect());
+        record(&mut kept);
+        kept
+    }
+
+    fn keep<V: Value + 'static>(&mut self, field: &Field, is_text: bool, value: impl FnOnce() -> V) {
+        let Some(role) = self.0.roles.get(field.index()) else { return };
+        // A tool that declares no arguments has them in its other fields.
+        let is_argument =
+            self.0.kind == crate::schema::Kind::Tool && !self.0.roles.iter().any(|role| role.slot == Slot::Input);
+        let is_shown = match role.slot.class() {
+            Class::Structure => true,
+            Class::Detail => role.slot != Slot::Metadata,
+            Class::Unknown => !is_text && !is_argument,
+            Class::Input | Class::Output => false,
+        };
+        if is_shown && !role.secret {
+            self.1[field.index()] = Some(Box::new(value()));
+        }
+    }
+
+    fn show(&self, with: impl FnOnce(&ValueSet<'_>)) {
+        let values: Vec<_> = self.1.iter().map(Option::as_deref).collect();
+        with(&self.0.meta.fields().value_set_all(&values));
+    }
+}
+
+macro_rules! keep_numbers {
+    ($($method:ident: $number:ty),*) => {$(
+        fn $method(&mut self, field: &Field, value: $number) {
+            self.keep(field, false, || value);
+        }
+    )*};
+}
+
+impl Visit for Kept {
+    keep_numbers!(record_bool: bool, record_f64: f64, record_i64: i64, record_u64: u64, record_i128: i128, record_u128: u128);
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.keep(field, true, || privacy::clean(value).into_owned());
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.keep(field, true, || {
+            field::display(formatted(value, FIELD_LIMIT, |text| privacy::clean(text).into_owned()))
+        });
+    }
+}
+
+/// The answer must be the same in `enabled` and `on_event`, or a filter inside is left with a stale decision.
+fn is_withheld<S: Subscriber>(event: &Metadata<'_>, ctx: &Context<'_, S>) -> bool {
+    event.is_event()
+        && match EventKind::of(event) {
+            EventKind::Record | EventKind::Chunk => true,
+            EventKind::Return => ctx.current_span().metadata().and_then(Site::of).is_some_and(|site| site.owns(event)),
+            _ => false,
+        }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, L: Layer<S>> Layer<S> for WithoutPayloads<L> {
+    fn on_new_span(&self, attrs: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
+        let meta = attrs.metadata();
+        let Some(site) = Site::of(meta) else { return self.0.on_new_span(attrs, id, ctx) };
+        Kept::of(site, |kept| attrs.record(kept)).show(|values| {
+            let stripped = match attrs.parent() {
+                Some(parent) => Attributes::child_of(parent.clone(), meta, values),
+                None if attrs.is_root() => Attributes::new_root(meta, values),
+                None => Attributes::new(meta, values),
+            };
+            self.0.on_new_span(&stripped, id, ctx);
+        });
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
+        let Some(site) = ctx.metadata(id).and_then(Site::of) else { return self.0.on_record(id, values, ctx) };
+        Kept::of(site, |kept| values.record(kept)).show(|values| {
+            if !values.is_empty() {
+                self.0.on_record(id, &Record::new(values), ctx);
+            }
+        });
+    }
+
+    fn enabled(&self, meta: &Metadata<'_>, ctx: Context<'_, S>) -> bool {
+        is_withheld(meta, &ctx) || self.0.enabled(meta, ctx)
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, ctx: Context<'_, S>) -> bool {
+        is_withheld(event.metadata(), &ctx) || self.0.event_enabled(event, ctx)
+    }
+
+    fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
+        if !is_withheld(event.metadata(), &ctx) {
+            self.0.on_event(event, ctx);
+        }
+    }
+
+    fn on_register_dispatch(&self, subscriber: &Dispatch) {
+        self.0.on_register_dispatch(subscriber);
+    }
+
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.0.on_layer(subscriber);
+    }
+
+    fn register_callsite(&self, meta: &'static Metadata<'static>) -> Interest {
+        self.0.register_callsite(meta)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.0.max_level_hint()
+    }
+
+    fn on_follows_from(&self, id: &Id, earlier: &Id, ctx: Context<'_, S>) {
+        self.0.on_follows_from(id, earlier, ctx);
+    }
+
+    fn on_enter(&self, id: &Id, ctx: Context<'_, S>) {
+        self.0.on_enter(id, ctx);
+    }
+
+    fn on_exit(&self, id: &Id, ctx: Context<'_, S>) {
+        self.0.on_exit(id, ctx);
+    }
+
+    fn on_close(&self, id: Id, ctx: Context<'_, S>) {
+        self.0.on_close(id, ctx);
+    }
+
+    fn on_id_change(&self, old: &Id, new: &Id, ctx: Context<'_, S>) {
+        self.0.on_id_change(old, new, ctx);
+    }
+
+    #[allow(unsafe_code, reason = "the wrapped layer, and any filter on it, is found by downcasting")]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        if id == TypeId::of::<Self>() {
+            Some(std::ptr::from_ref(self).cast())
+        } else if id == TypeId::of::<Shielded>() && std::any::type_name::<L>().contains("OpenTelemetryLayer") {
+            Some(std::ptr::from_ref(&Shielded).cast())
+        } else {
+            // SAFETY: the wrapped layer's answer is passed on unchanged.
+            unsafe { self.0.downcast_raw(id) }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The thread that empties the inbox, reads bodies, and passes batches to the destinations.
+//! It never waits for one, so log lines and metrics go on during an outage.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use opentelemetry::Context;
+use tracing::{Dispatch, Level, Metadata};
+
+use super::Pipeline;
+use super::inbox::{Command, Inbox, Item};
+use crate::Error;
+use crate::config::Setup;
+use crate::export::{BATCH_LIMIT, Batch, Mail, Parcel};
+use crate::ledger::Fate;
+use crate::record::Record;
+use crate::voice::{Topic, metadata};
+
+/// The time between rounds while spans keep coming.
+const ROUND: Duration = Duration::from_millis(50);
+/// How long a program has to make its first span before a global filter is blamed.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub(crate) fn spawn(
+    pipeline: Arc<Pipeline>,
+    commands: mpsc::Receiver<Command>,
+    posts: Vec<mpsc::Sender<Mail>>,
+) -> Result<(), Error> {
+    let run = move || {
+        let _quiet = Context::enter_telemetry_suppressed_scope();
+        if let Some(inbox) = &pipeline.inbox {
+            Worker { pipeline: &pipeline, posts, parcels: Vec::new(), bytes: 0, vetoed_since: None }
+                .run(inbox, &commands);
+        }
+    };
+    thread::Builder::new()
+        .name("jido-worker".into())
+        .spawn(run)
+        .map(drop)
+        .map_err(|cause| Error::start("a thread", cause))
+}
+
+struct Worker<'p> {
+    pipeline: &'p Pipeline,
+    posts: Vec<mpsc::Sender<Mail>>,
+    parcels: Vec<Parcel>,
+    bytes: usize,
+    vetoed_since: Option<Instant>,
+}
+
+impl Worker<'_> {
+    fn run(mut self, inbox: &Inbox, commands: &mpsc::Receiver<Command>) {
+        let mut wait = ROUND;
+        loop {
+            let command = commands.recv_timeout(wait).unwrap_or(Command::Wake);
+            // Set before the lanes are looked at, so that a span pushed after the look wakes us.
+            inbox.set_idle(wait == ROUND);
+            let busy = inbox.drain(|item| self.take(item));
+            self.post_batch();
+            self.blame_filter(matches!(command, Command::Flush(_) | Command::Shutdown(_)));
+            self.pipeline.shared.voice.speak();
+            match command {
+                Command::Wake => {}
+                Command::Probe(subscriber) => self.vetoed_since = vetoes(&subscriber).then(Instant::now),
+                Command::Flush(done) => self.post(|| Mail::Flush(done.clone())),
+                Command::Shutdown(done) => return self.post(|| Mail::Shutdown(done.clone())),
+            }
+            wait = if busy || wait != ROUND || self.vetoed_since.is_some() { ROUND } else { Duration::MAX };
+            if wait == ROUND {
+                inbox.set_idle(false);
+            }
+        }
+    }
+
+    fn take(&mut self, item: Item) {
+        match item {
+            Item::Settled(record) => self.add(record),
+            Item::Unsettled(span) => {
+                let (pipeline, run) = (self.pipeline, span.run.clone());
+                // A layer that panics on our log line must not end all delivery.
+                _ = catch_unwind(AssertUnwindSafe(|| pipeline.settle(span, &mut |record| self.add(record))));
+                run.deferred.fetch_sub(1, Ordering::Release);
+            }
+        }
+    }
+
+    fn add(&mut self, record: Box<Record>) {
+        self.bytes += record.charged;
+        // A handed-over layer has exported it already.
+        let fate = if self.pipeline.bridge.is_some() { Fate::Exported } else { Fate::Filtered };
+        self.parcels.push(Parcel::new(record, fate));
+        if self.bytes >= BATCH_LIMIT / 4 {
+            self.post_batch();
+        }
+    }
+
+    fn post_batch(&mut self) {
+        if !self.parcels.is_empty() {
+            let (parcels, bytes) = (std::mem::take(&mut self.parcels), std::mem::take(&mut self.bytes));
+            let batch = Arc::new(Batch { parcels, bytes, shared: self.pipeline.shared.clone() });
+            // The last post gets our own handle, so that the ledger is up to date when its sender is done.
+            for (post, batch) in self.posts.iter().zip(std::iter::repeat_n(batch, self.posts.len())) {
+                _ = post.send(Mail::Batch(batch));
+            }
+        }
+    }
+
+    fn post(&self, mail: impl Fn() -> Mail) {
+        self.posts.iter().for_each(|post| _ = post.send(mail()));
+    }
+
+    fn blame_filter(&mut self, now: bool) {
+        let is_due = self.vetoed_since.take_if(|since| now || since.elapsed() > PATIENCE).is_some();
+        let is_on = || self.pipeline.policies.load().max_level() >= Level::ERROR;
+        if is_due && is_on() && self.pipeline.shared.ledger.stats().seen == 0 {
+            self.pipeline.shared.voice.hint(Topic("global filter", 0), || {
+                "no jido span has been seen, and a global filter rejects this program's INFO spans before any layer gets them; \
+                 put the filter on your logging layer instead: `fmt::layer().with_filter(filter)`"
+                    .into()
+            });
+        }
+    }
+}
+
+/// Asked on this thread, because the question leaves per-layer filters with a stale answer.
+fn vetoes(subscriber: &Dispatch) -> bool {
+    let model = metadata!("jido.composer.agent", module_path!(), Level::INFO, &[], SPAN);
+    let target = Setup::program().replace('-', "_");
+    let fields = tracing::field::FieldSet::new(&[], model.callsite());
+    !subscriber.enabled(&Metadata::new(
+        model.name(),
+        &target,
+        Level::INFO,
+        None,
+        None,
+        None,
+        fields,
+        tracing::metadata::Kind::SPAN,
+    ))
+}

@@ -1,0 +1,123 @@
+//! Finds strings under secret-like keys.
+//!
+//! This works on text, not on parsed JSON, so one pass covers JSON, JSON inside a JSON string,
+//! JSON that was cut off, `Debug` output and query strings.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::schema::is_secret_key;
+use crate::text::{REDACTED, backslashes_before};
+
+pub(super) fn scrub(text: &str) -> Cow<'_, str> {
+    let bytes = text.as_bytes();
+    let (mut out, mut done) = (String::new(), 0);
+    for separator in memchr::memchr2_iter(b':', b'=', bytes) {
+        if separator < done {
+            continue;
+        }
+        let (key, quote) = key_before(&bytes[..separator]);
+        if !is_secret_key(key) {
+            continue;
+        }
+        let mut hide = |secret: Range<usize>| {
+            out.push_str(&text[done..secret.start]);
+            out.push_str(REDACTED);
+            done = secret.end;
+        };
+        if bytes[separator] == b'=' && is_query_parameter(key) {
+            let value = &bytes[separator + 1..];
+            let len = value.iter().take_while(|b| !b"&#\"'\\)".contains(b) && !b.is_ascii_whitespace()).count();
+            hide(separator + 1..separator + 1 + len);
+        } else {
+            strings_after(bytes, separator + 1, quote, hide);
+        }
+    }
+    if done == 0 { Cow::Borrowed(text) } else { Cow::Owned(out + &text[done..]) }
+}
+
+/// How a string is delimited. JSON inside a JSON string has one backslash before its quotes,
+/// the next level three.
+#[derive(Clone, Copy, PartialEq)]
+struct Quote {
+    mark: u8,
+    escapes: usize,
+}
+
+/// The text up to the end of the key, and the key's closing quote if it has one.
+fn key_before(text: &[u8]) -> (&[u8], Option<Quote>) {
+    match text.trim_ascii_end() {
+        [key @ .., mark @ (b'"' | b'\'')] => {
+            let escapes = backslashes_before(key, key.len());
+            (&key[..key.len() - escapes], Some(Quote { mark: *mark, escapes }))
+        }
+        key => (key, None),
+    }
+}
+
+fn is_query_parameter(key: &[u8]) -> bool {
+    matches!(key.iter().rfind(|b| !b.is_ascii_alphanumeric() && !b"_-.".contains(b)), Some(b'?' | b'&'))
+}
+
+/// Reports the string that starts at `at`, also inside `Some(..)` and its like, or each string of a list.
+fn strings_after(text: &[u8], mut at: usize, key_quote: Option<Quote>, mut report: impl FnMut(Range<usize>)) {
+    let run = |from: usize, is: fn(&u8) -> bool| from + text[from..].iter().take_while(|b| is(b)).count();
+    let mut in_list = false;
+    loop {
+        at = run(at, u8::is_ascii_whitespace);
+        let (word_end, quote_at) = (run(at, u8::is_ascii_alphanumeric), run(at, |b| *b == b'\\'));
+        match (text.get(word_end), text.get(quote_at)) {
+            (Some(b'('), _) if word_end > at => at = word_end + 1,
+            (_, Some(b'[')) => (at, in_list) = (quote_at + 1, true),
+            (_, Some(b',')) if in_list => at = quote_at + 1,
+            // An escaped line break, in laid-out text that is itself inside a string.
+            (_, Some(b'n' | b'r' | b't')) if quote_at > at => at = quote_at + 1,
+            (_, Some(&mark @ (b'"' | b'\''))) => {
+                let quote = Quote { mark, escapes: quote_at - at };
+                let is_opening = match key_quote {
+                    Some(key) => key.mark != mark || key.escapes == quote.escapes,
+                    None => true,
+                };
+                if !is_opening || (key_quote != Some(quote) && closes_json_string(&text[quote_at + 1..])) {
+                    return;
+                }
+                let (end, closed) = string_end(text, quote_at + 1, quote);
+                if end > quote_at + 1 {
+                    report(quote_at + 1..end);
+                }
+                if !(in_list && closed) {
+                    return;
+                }
+                at = end + quote.escapes + 1;
+            }
+            _ => return,
+        }
+    }
+}
+
+/// Whether the quote before `rest` ends a JSON string, as in `"Enter your password:", "role"`.
+fn closes_json_string(rest: &[u8]) -> bool {
+    match rest.trim_ascii_start() {
+        [] => true,
+        [b',' | b'}' | b']' | b':', next @ ..] => {
+            next.trim_ascii_start().first().is_none_or(|b| b"\"\\{}[],".contains(b))
+        }
+        _ => false,
+    }
+}
+
+/// Where the string that starts at `from` ends, and whether its own quote ends it. Otherwise it
+/// was cut off, by the end of the text or of the string around it.
+fn string_end(text: &[u8], from: usize, quote: Quote) -> (usize, bool) {
+    let rest = &text[from..];
+    for at in memchr::memchr2_iter(quote.mark, b'"', rest) {
+        let escapes = backslashes_before(rest, at);
+        if rest[at] == quote.mark && escapes % (2 * quote.escapes + 2) == quote.escapes {
+            return (from + at - quote.escapes, true);
+        }
+        if escapes < quote.escapes || (rest[at] != quote.mark && escapes == 0 && closes_json_string(&rest[at + 1..])) {
+            return (from + at - escapes, false);
+        }
+    }
+    (text.len(), false)
+}

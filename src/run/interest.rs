@@ -1,0 +1,60 @@
+//! Which spans are worth a look.
+
+use tracing::level_filters::LevelFilter;
+
+use crate::config::Policy;
+use crate::record::{Record, Status, Value};
+use crate::schema::{Kind, Slot};
+
+/// Why a span is interesting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Failed,
+    Slow,
+    Unfinished,
+    Directives,
+    Listed,
+    DirectiveType,
+}
+
+impl Reason {
+    pub(crate) fn of(record: &Record, policy: &Policy) -> Option<Reason> {
+        const NOTABLE_DIRECTIVES: [&str; 4] = ["Tool", "LLM", "Await", "Spawn"];
+        let is_listed = |name: &str| policy.interesting.iter().any(|listed| listed.eq_ignore_ascii_case(name));
+        if record.status == Status::Error {
+            Some(Reason::Failed)
+        } else if record.duration() > policy.slow(record.kind) {
+            Some(Reason::Slow)
+        } else if record.status == Status::Unfinished {
+            Some(Reason::Unfinished)
+        } else if record.fields.get(Slot::DirectiveCount).and_then(Value::int).is_some_and(|count| count > 0) {
+            Some(Reason::Directives)
+        } else {
+            let subject = record.subject().filter(|_| record.kind != Kind::Llm)?;
+            let is_notable = record.kind == Kind::Directive
+                && NOTABLE_DIRECTIVES.iter().any(|notable| notable.eq_ignore_ascii_case(&subject));
+            is_listed(&subject).then_some(Reason::Listed).or(is_notable.then_some(Reason::DirectiveType))
+        }
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Reason::Failed => "failed",
+            Reason::Slow => "slow",
+            Reason::Unfinished => "unfinished",
+            Reason::Directives => "directives",
+            Reason::Listed => "listed",
+            Reason::DirectiveType => "directive_type",
+        }
+    }
+}
+
+/// Whether a span is exported for its own sake, if its run is.
+pub(super) fn is_shown(record: &Record, level: LevelFilter, reason: Option<Reason>) -> bool {
+    !record.site.is_internal()
+        || match level {
+            LevelFilter::TRACE => true,
+            LevelFilter::DEBUG => reason.is_some(),
+            _ => reason == Some(Reason::Failed),
+        }
+}

@@ -1,0 +1,64 @@
+//! Open spans, the runs that they form, and the decision of what to export.
+
+mod interest;
+mod table;
+mod tally;
+mod tree;
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tracing::Dispatch;
+use tracing::level_filters::LevelFilter;
+use tracing::span::Id;
+
+pub(crate) use interest::Reason;
+pub(crate) use table::{Entry, Table};
+pub(crate) use tally::Summary;
+pub(crate) use tree::{Action, Closed, Keep, NodeKey, Tree};
+
+use crate::host::Twin;
+use crate::record::Record;
+
+/// The tree under one top-level span. Its threads share its lock, and nobody else does.
+pub(crate) struct Run {
+    pub(crate) tree: Mutex<Tree>,
+    /// All its spans queue in one lane, so a parent never overtakes its children.
+    pub(crate) lane: usize,
+    /// How many of its spans wait for the worker to settle them.
+    pub(crate) deferred: AtomicUsize,
+    /// Keeps the subscriber alive for the log lines of those spans.
+    pub(crate) subscriber: OnceLock<Option<Dispatch>>,
+}
+
+/// One of our spans, from when it opens until it is settled.
+pub(crate) struct Span {
+    pub(crate) id: Id,
+    pub(crate) record: Box<Record>,
+    pub(crate) run: Arc<Run>,
+    pub(crate) node: NodeKey,
+    pub(crate) twin: Option<Arc<Twin>>,
+    /// As they stood when it opened.
+    pub(crate) level: LevelFilter,
+    pub(crate) event_level: LevelFilter,
+    pub(crate) depth: u32,
+    pub(crate) has_children: bool,
+    /// Only a sampler or a limit can keep it from being exported.
+    pub(crate) is_sure: bool,
+    /// Its ids will not be exchanged for those of a host layer beside ours.
+    pub(crate) ids_final: bool,
+    /// It stands for an agent that opened no span, and borrows the id of the application's span around it.
+    pub(crate) is_implied: bool,
+}
+
+impl Run {
+    pub(crate) fn new(keep: Keep) -> Arc<Run> {
+        Arc::new(Run {
+            tree: Mutex::new(Tree::new(keep)),
+            lane: crate::ledger::lane(),
+            deferred: 0.into(),
+            subscriber: OnceLock::new(),
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! The adapter that records a model's stream while it is read.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+use serde::Serialize;
+use tracing::Span;
+
+use crate::layer::capture::serialized;
+use crate::layer::with_recorder;
+use crate::providers::stream::Piece;
+
+pin_project_lite::pin_project! {
+    /// The stream that [`SpanExt::record_stream`](crate::SpanExt::record_stream) returns. It yields its items unchanged.
+    #[must_use = "streams do nothing unless polled"]
+    pub struct RecordedStream<S: Stream> {
+        #[pin]
+        stream: S,
+        span: Span,
+        record: fn(&Span, &S::Item),
+    }
+}
+
+impl<S: Stream> RecordedStream<S> {
+    pub(crate) fn new(span: &Span, stream: S, record: fn(&Span, &S::Item)) -> Self {
+        // An empty item, so that a stream dropped before its first chunk is unfinished too.
+        with_recorder(span, |recorder, id| recorder.stream_item(id, Piece::Chunk, |push| push("")));
+        RecordedStream { stream, span: span.clone(), record }
+    }
+}
+
+pub(crate) fn record_item<T: Serialize>(span: &Span, item: &T) {
+    with_recorder(span, |recorder, id| recorder.stream_item(id, Piece::Either, |push| serialized(item, push)));
+}
+
+impl<S: Stream> Stream for RecordedStream<S> {
+    type Item = S::Item;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        let this = self.project();
+        let item = ready!(this.span.in_scope(|| this.stream.poll_next(cx)));
+        match &item {
+            Some(item) => (this.record)(this.span, item),
+            None => with_recorder(&std::mem::replace(this.span, Span::none()), |recorder, id| recorder.stream_end(id)),
+        }
+        Poll::Ready(item)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.stream.size_hint()
+    }
+}
+
+impl<S: Stream> fmt::Debug for RecordedStream<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RecordedStream").field("span", &self.span).finish_non_exhaustive()
+    }
+}

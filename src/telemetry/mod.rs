@@ -1,0 +1,21 @@
+//! What is told of a span besides exporting it: log lines, metrics and custom tracers.
+
+pub(crate) mod logs;
+mod metrics;
+#[cfg(feature = "prometheus")]
+mod prometheus;
+mod tracer;
+
+#[cfg(feature = "prometheus")]
+pub(crate) use self::prometheus::Prometheus;
+pub(crate) use metrics::Metrics;
+pub use tracer::Tracer;
+pub(crate) use tracer::Tracers;
+
+use crate::privacy::{self, Mask};
+use crate::text;
+
+/// A user's text as it may stand in a log line or metric label.
+fn shown(text: &str, max: usize, mask: Option<&Mask>) -> String {
+    text::printable(&privacy::outgoing(text, mask), max).into_owned()
+}

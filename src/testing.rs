@@ -1,0 +1,206 @@
+//! Assert on the spans of your own agent.
+//!
+//! A [`Capture`] is a subscriber of its own that ignores the environment, so tests can run in parallel.
+//! It shows spans exactly as a backend would get them.
+//!
+//! ```
+//! use tracing::info_span;
+//! use tracing_jido::testing::Capture;
+//!
+//! let capture = Capture::new();
+//! capture.run(|| {
+//!     let _agent = info_span!("jido.composer.agent", name = "weather").entered();
+//!     info_span!("jido.composer.tool.forecast", city = "Oslo", result = "rain");
+//! });
+//!
+//! assert_eq!(capture.tree(), "AGENT weather\n└─ TOOL forecast ok\n");
+//! assert_eq!(capture.span("forecast").input(), Some(r#"{"city":"Oslo"}"#));
+//! ```
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use once_cell::sync::Lazy;
+use opentelemetry::Value;
+use opentelemetry::trace::Status;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+use parking_lot::Mutex;
+use tracing::Dispatch;
+use tracing::dispatcher::{self, DefaultGuard};
+use tracing::subscriber::NoSubscriber;
+use tracing_subscriber::layer::SubscriberExt;
+
+use crate::export::tree::{self, Row};
+use crate::openinference::keys;
+use crate::{Builder, Error, Guard, Handle};
+
+/// Collects the spans made under it.
+#[derive(Debug)]
+pub struct Capture {
+    guard: Guard,
+    dispatch: Dispatch,
+    spans: Arc<Mutex<Vec<SpanData>>>,
+}
+
+#[derive(Debug)]
+struct Collector(Arc<Mutex<Vec<SpanData>>>);
+
+impl SpanExporter for Collector {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.0.lock().extend(batch);
+        Ok(())
+    }
+}
+
+impl Default for Capture {
+    fn default() -> Self {
+        Capture::new()
+    }
+}
+
+impl Capture {
+    /// A capture with the default settings.
+    ///
+    /// # Panics
+    ///
+    /// If no thread can be started.
+    pub fn new() -> Capture {
+        Capture::with(crate::builder()).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// A capture with the builder's settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`Builder::build`].
+    pub fn with(builder: Builder) -> Result<Capture, Error> {
+        // While there is only one subscriber, `tracing` lets whichever thread first reaches a callsite
+        // decide for all, and another test's thread would switch it off.
+        static SECOND: Lazy<Dispatch> = Lazy::new(|| Dispatch::new(NoSubscriber::new()));
+        Lazy::force(&SECOND);
+
+        let spans = Arc::default();
+        let (layer, guard) = builder.without_env().with_exporter(Collector(Arc::clone(&spans))).build()?;
+        Ok(Capture { guard, dispatch: Dispatch::new(tracing_subscriber::registry().with(layer)), spans })
+    }
+
+    /// Runs `work` under this capture.
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        dispatcher::with_default(&self.dispatch, work)
+    }
+
+    /// Captures this thread's spans until the guard is dropped. In a `#[tokio::test]` that includes spawned
+    /// tasks, as they run on the same thread; any other thread calls this too.
+    #[must_use]
+    pub fn enter(&self) -> DefaultGuard {
+        dispatcher::set_default(&self.dispatch)
+    }
+
+    /// For statistics and live changes.
+    pub fn handle(&self) -> Handle {
+        self.guard.handle()
+    }
+
+    /// The spans exported so far, in order of their start. A span is exported when it closes.
+    pub fn spans(&self) -> Vec<CapturedSpan> {
+        // A loss shows as a missing span, and in the statistics.
+        _ = self.guard.flush();
+        let mut spans: Vec<_> = self.spans.lock().iter().cloned().map(CapturedSpan).collect();
+        spans.sort_by_key(|span| span.start_time);
+        spans
+    }
+
+    /// The first span with this exported name.
+    ///
+    /// # Panics
+    ///
+    /// If there is none, showing what there is.
+    #[track_caller]
+    pub fn span(&self, name: &str) -> CapturedSpan {
+        match self.spans().into_iter().find(|span| span.name == name) {
+            Some(span) => span,
+            None => panic!(
+                "no span is named {name:?}; {} are still open, and these were exported:\n{}",
+                self.guard.stats().open,
+                self.tree()
+            ),
+        }
+    }
+
+    /// All spans as a tree, one to a line: kind, name, and `ok`, `error` or `unfinished` unless the status is unset.
+    pub fn tree(&self) -> String {
+        let row = |span: &CapturedSpan| {
+            let status = match span.status {
+                Status::Ok => Some("ok"),
+                Status::Error { .. } => Some("error"),
+                Status::Unset => span.text(keys::OUTCOME),
+            };
+            Row::new(
+                span,
+                [Some(span.kind()), Some(&span.name), status].into_iter().flatten().collect::<Vec<_>>().join(" "),
+            )
+        };
+        tree::draw(self.spans().iter().map(row).collect())
+    }
+}
+
+/// An exported span. It dereferences to OpenTelemetry's [`SpanData`] for ids, times, events and links.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CapturedSpan(SpanData);
+
+impl From<SpanData> for CapturedSpan {
+    fn from(span: SpanData) -> Self {
+        CapturedSpan(span)
+    }
+}
+
+impl Deref for CapturedSpan {
+    type Target = SpanData;
+
+    fn deref(&self) -> &SpanData {
+        &self.0
+    }
+}
+
+impl CapturedSpan {
+    /// The attribute called `key`.
+    pub fn attribute(&self, key: &str) -> Option<&Value> {
+        self.attributes.iter().find(|attribute| attribute.key.as_str() == key).map(|attribute| &attribute.value)
+    }
+
+    /// The attribute, if it is text.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        if let Value::String(text) = self.attribute(key)? { Some(text.as_str()) } else { None }
+    }
+
+    /// The attribute, if it is an integer.
+    pub fn int(&self, key: &str) -> Option<i64> {
+        if let Value::I64(int) = self.attribute(key)? { Some(*int) } else { None }
+    }
+
+    /// The attribute, if it is JSON text.
+    pub fn json(&self, key: &str) -> Option<serde_json::Value> {
+        serde_json::from_str(self.text(key)?).ok()
+    }
+
+    /// `AGENT`, `CHAIN`, `LLM`, `TOOL` and so on.
+    pub fn kind(&self) -> &str {
+        self.text(keys::KIND).unwrap_or_default()
+    }
+
+    /// Its `input.value`.
+    pub fn input(&self) -> Option<&str> {
+        self.text(keys::INPUT.value)
+    }
+
+    /// Its `output.value`.
+    pub fn output(&self) -> Option<&str> {
+        self.text(keys::OUTPUT.value)
+    }
+
+    /// The error message, if it failed.
+    pub fn error(&self) -> Option<&str> {
+        if let Status::Error { description } = &self.status { Some(description) } else { None }
+    }
+}
