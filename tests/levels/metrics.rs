@@ -1,0 +1,107 @@
+//! Metrics, as Prometheus text and through a meter.
+
+use opentelemetry::metrics::MeterProvider;
+use opentelemetry_sdk::metrics::{InMemoryMetricExporter, SdkMeterProvider};
+use tracing::{info, info_span, warn};
+use tracing_jido::testing::Capture;
+use tracing_subscriber::prelude::*;
+
+use crate::common::builder;
+use crate::interest::PATIENT;
+
+/// The sum of the samples called `name` whose labels contain all of `labels`.
+pub(crate) fn sum(text: &str, name: &str, labels: &[&str]) -> f64 {
+    let samples = text.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix('{')?.rsplit_once("} "));
+    samples
+        .filter(|(have, _)| labels.iter().all(|label| have.contains(label)))
+        .map(|(_, value)| value.parse::<f64>().unwrap())
+        .sum()
+}
+
+fn program() {
+    let _signal = info_span!("jido.agent_server.signal", signal_type = "ask", jido_instance = "eu").entered();
+    info_span!("jido.agent.cmd");
+    info_span!("jido.agent_server.directive", directive_type = "Emit");
+    warn!(name: "jido.agent_server.queue.overflow", queue_size = 9);
+    info!(name: "jido.agent.lifecycle", parent: None, from = "idle", to = "running");
+    let _agent = info_span!("jido.composer.agent", name = "helper", result = "r").entered();
+    let _iteration = info_span!("jido.composer.iteration").entered();
+    info_span!("jido.composer.tool.search", result = "r");
+    let _wrapper = info_span!("jido.composer.llm", model = "openai:gpt-4o", tokens.prompt = 7).entered();
+    let _call = info_span!("jido.composer.llm").entered();
+    let chunk = r#"{"model":"gpt-4o","choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}],"usage":{"prompt_tokens":7,"completion_tokens":2}}"#;
+    info!(name: "jido.composer.llm.chunk", chunk);
+}
+
+#[test]
+fn spans_are_counted_whether_or_not_they_are_exported() {
+    let with_destination = Capture::with(builder(&[("JIDO_LOG", "error"), PATIENT]).with_prometheus()).unwrap();
+    with_destination.run(program);
+    assert!(with_destination.spans().is_empty());
+    let (layer, without) = builder(&[("OTEL_TRACES_EXPORTER", "none")]).with_prometheus().build().unwrap();
+    tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), program);
+
+    for text in [with_destination.handle().prometheus_text(), without.prometheus_text()] {
+        let eu = "jido_instance=\"eu\"";
+        for (name, labels, expected) in [
+            ("jido_agent_cmd_stop_count_total", &[eu][..], 1),
+            ("jido_agent_cmd_stop_duration_seconds_count", &[eu], 1),
+            ("jido_agent_server_signal_stop_count_total", &[eu, "signal_type=\"ask\""], 1),
+            ("jido_agent_server_signal_stop_duration_seconds_count", &["signal_type=\"ask\""], 1),
+            ("jido_agent_server_directive_stop_count_total", &["directive_type=\"Emit\""], 1),
+            ("jido_agent_server_queue_overflow_count_total", &[eu], 1),
+            ("jido_agent_lifecycle_count_total", &["jido_instance=\"global\"", "from=\"idle\"", "to=\"running\""], 1),
+            ("jido_composer_agent_runs_total", &["agent=\"helper\"", "status=\"ok\""], 1),
+            ("jido_composer_agent_iterations_total", &["agent=\"helper\""], 1),
+            ("jido_composer_tool_calls_total", &["tool=\"search\"", "status=\"ok\""], 1),
+            ("jido_composer_tool_duration_seconds_count", &["tool=\"search\""], 1),
+            ("gen_ai_client_operation_duration_seconds_count", &["gen_ai_request_model=\"gpt-4o\""], 1),
+            ("gen_ai_client_operation_time_to_first_chunk_seconds_count", &[], 1),
+            ("gen_ai_client_token_usage_sum", &["gen_ai_token_type=\"input\""], 7),
+            ("gen_ai_client_token_usage_sum", &["gen_ai_token_type=\"output\""], 2),
+            ("jido_spans_filtered_total", &[], 8),
+        ] {
+            assert_eq!(sum(&text, name, labels), f64::from(expected), "{name} in\n{text}");
+        }
+        for name in
+            ["jido_spans_exported_total{", "jido_spans_cut_total{", "reason=\"queue_full\"", "jido_queue_size_bytes{"]
+        {
+            assert!(text.contains(name), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_meter_gets_the_same_metrics() {
+    let exporter = InMemoryMetricExporter::default();
+    let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
+    let capture = Capture::with(builder(&[]).with_meter(provider.meter("app"))).unwrap();
+    capture.run(program);
+    capture.handle().flush().unwrap();
+    provider.force_flush().unwrap();
+    let batches = exporter.get_finished_metrics().unwrap();
+    let names: Vec<_> = batches
+        .iter()
+        .flat_map(|batch| batch.scope_metrics())
+        .flat_map(|scope| scope.metrics())
+        .map(|metric| metric.name())
+        .collect();
+    assert_eq!(names.len(), 19, "{names:?}");
+    assert!(names.contains(&"jido.agent_server.signal.stop.duration") && names.contains(&"gen_ai.client.token.usage"));
+}
+
+#[test]
+fn distinct_names_do_not_grow_the_metrics_without_bound() {
+    let (layer, guard) = builder(&[("OTEL_TRACES_EXPORTER", "none")]).with_prometheus().build().unwrap();
+    tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
+        info_span!("jido.composer.tool", tool_name = "a\n\"b\x1b[2J");
+        (1..20_000).for_each(|n| drop(info_span!("jido.composer.tool", tool_name = n)));
+    });
+    let text = guard.prometheus_text();
+    assert_eq!(text.lines().filter(|line| line.starts_with("jido_composer_tool_calls_total")).count(), 101);
+    assert_eq!(
+        [&[][..], &["tool=\"_other\""]].map(|labels| sum(&text, "jido_composer_tool_calls_total", labels)),
+        [20_000.0, 19_900.0]
+    );
+    assert!(text.contains(r#"tool="a\\n\"b\\u{1b}[2J""#) && !text.contains('\x1b'));
+}
