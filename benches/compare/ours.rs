@@ -1,0 +1,131 @@
+//! The run, through each of our interfaces. The floor runs these too.
+
+use tracing::field::Empty;
+use tracing::{info, info_span, instrument};
+use tracing_jido::SpanExt;
+
+use crate::script::{ARGUMENTS, Call, MODEL, RESULT, Script};
+
+pub(crate) fn run(interface: &str) -> fn(&Script) {
+    match interface {
+        "typed" => |script| agent(script, typed, tool),
+        "bodies" => |script| agent(script, bodies, tool),
+        "streams" => |script| agent(script, stream, tool),
+        "instrument" => |script| _ = instrumented_agent(&script.query, script),
+        "rig" => rig,
+        _ => |script| agent(script, text, tool),
+    }
+}
+
+fn agent(script: &Script, llm: impl Fn(&Call), tool: impl Fn()) {
+    let span = info_span!("jido.composer.agent", name = "weather", query = script.query, result = Empty).entered();
+    iterations(script, llm, tool);
+    span.record("result", script.answer());
+}
+
+fn iterations(script: &Script, llm: impl Fn(&Call), tool: impl Fn()) {
+    for call in &script.calls {
+        let _iteration = info_span!("jido.composer.iteration").entered();
+        llm(call);
+        tool();
+        tool();
+    }
+}
+
+fn tool() {
+    let span =
+        info_span!("jido.composer.tool", tool_name = "forecast", arguments = ARGUMENTS, result = Empty).entered();
+    span.record("result", RESULT);
+}
+
+fn text(call: &Call) {
+    let span = info_span!(
+        "jido.composer.llm",
+        model = MODEL,
+        input_messages = call.messages_json,
+        output_messages = Empty,
+        tokens.prompt = Empty,
+        tokens.completion = Empty
+    )
+    .entered();
+    span.record("output_messages", &call.reply_json).record("tokens.prompt", 100).record("tokens.completion", 20);
+}
+
+fn typed(call: &Call) {
+    let span =
+        info_span!("jido.composer.llm", model = MODEL, tokens.prompt = Empty, tokens.completion = Empty).entered();
+    span.record_value("input_messages", &call.messages).record_value("output_messages", &call.reply);
+    span.record("tokens.prompt", 100).record("tokens.completion", 20);
+}
+
+pub(crate) fn bodies(call: &Call) {
+    info_span!("jido.composer.llm", request = call.request, response = Empty)
+        .entered()
+        .record("response", &call.response);
+}
+
+pub(crate) fn stream(call: &Call) {
+    let _span = info_span!("jido.composer.llm", request = call.request).entered();
+    for (chunk, _) in &call.chunks {
+        info!(name: "jido.composer.llm.chunk", chunk);
+    }
+}
+
+#[instrument(name = "jido.composer.agent", skip(script), fields(name = "weather"), ret(Display))]
+fn instrumented_agent<'s>(query: &str, script: &'s Script) -> &'s str {
+    iterations(script, text, || _ = forecast("Oslo", 3));
+    script.answer()
+}
+
+#[instrument(name = "jido.composer.tool.forecast", ret(Display), err)]
+fn forecast(city: &str, days: u8) -> Result<&'static str, &'static str> {
+    Ok(RESULT)
+}
+
+/// The fields that rig declares and records. It has no span for an iteration, so ours stands in.
+fn rig(script: &Script) {
+    let agent = info_span!(
+        "invoke_agent",
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.name = "weather",
+        gen_ai.prompt = Empty,
+        gen_ai.completion = Empty
+    )
+    .entered();
+    agent.record("gen_ai.prompt", &script.query);
+    let chat = |call: &Call| {
+        let span = info_span!(
+            "chat",
+            gen_ai.operation.name = "chat",
+            gen_ai.request.model = Empty,
+            gen_ai.response.id = Empty,
+            gen_ai.usage.input_tokens = Empty,
+            gen_ai.usage.output_tokens = Empty,
+            gen_ai.usage.reasoning_tokens = Empty,
+            gen_ai.input.messages = Empty,
+            gen_ai.output.messages = Empty,
+        )
+        .entered();
+        span.record("gen_ai.request.model", MODEL).record("gen_ai.input.messages", &call.parts_json);
+        span.record("gen_ai.output.messages", &call.reply_parts_json);
+        span.record("gen_ai.usage.input_tokens", 100).record("gen_ai.usage.output_tokens", 20);
+    };
+    iterations(script, chat, || {
+        let span = info_span!(
+            "execute_tool",
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = Empty,
+            gen_ai.tool.call.arguments = Empty,
+            gen_ai.tool.call.result = Empty
+        )
+        .entered();
+        span.record("gen_ai.tool.name", "forecast").record("gen_ai.tool.call.arguments", ARGUMENTS);
+        span.record("gen_ai.tool.call.result", RESULT);
+    });
+    agent.record("gen_ai.completion", script.answer());
+}
+
+/// A span of the application's own.
+pub(crate) fn plain() {
+    info_span!("request", route = "/ask", status = Empty).entered().record("status", 200);
+}
