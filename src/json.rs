@@ -20,8 +20,31 @@ pub(crate) fn candidate(text: &str) -> Option<&str> {
 
 /// The object or array that `text` holds.
 pub(crate) fn parse(text: &str) -> Option<Json<'_>> {
-    let json = Json::parse(candidate(text)?.as_bytes(), false).ok()?;
+    let text = candidate(text)?;
+    let json = Json::parse(text.as_bytes(), false)
+        .ok()
+        .or_else(|| Json::parse(without_lone_surrogates(text)?.as_bytes(), false).ok().map(Json::into_static))?;
     fits(&json, MAX_DEPTH).then_some(json)
+}
+
+/// JavaScript and Python write half a surrogate pair when they cut a string inside an emoji. `None` if there is none.
+fn without_lone_surrogates(text: &str) -> Option<String> {
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut mended, mut next) = (None, 0);
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match (unit(at), unit(at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => next = at + 12,
+            (Some(0xd800..=0xdfff), _) => {
+                mended.get_or_insert_with(|| text.to_owned()).replace_range(at..at + 6, r"\ufffd")
+            }
+            _ => {}
+        }
+    }
+    mended
 }
 
 fn fits(json: &Json<'_>, depth: usize) -> bool {

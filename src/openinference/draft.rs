@@ -26,6 +26,8 @@ pub(super) struct Draft<'r> {
     /// The fields that have found their place. The rest go to `metadata`.
     used: SmallVec<[&'r Field; 16]>,
     pub(super) unreadable: Option<&'static str>,
+    /// What a body adds to `metadata`.
+    pub(super) details: Vec<(&'static str, Json<'static>)>,
 }
 
 /// A field's text, fit to leave.
@@ -39,7 +41,7 @@ pub(super) struct Source {
 pub(super) struct Payload<'s> {
     text: &'s SmolStr,
     pub(super) json: Option<Json<'s>>,
-    edited: bool,
+    pub(super) edited: bool,
 }
 
 static HIDDEN: SmolStr = SmolStr::new_static(REDACTED);
@@ -65,6 +67,7 @@ impl<'r> Draft<'r> {
             items: Vec::new(),
             used: SmallVec::new(),
             unreadable: None,
+            details: Vec::new(),
         }
     }
 

@@ -5,18 +5,30 @@ use opentelemetry::{Array, Value};
 use super::draft::{Draft, Name};
 use super::keys::{self, Item};
 use crate::json::{self, Json, JsonExt};
+use crate::privacy::Hide;
 use crate::schema::Slot;
+use crate::text::REDACTED;
 
 pub(super) fn write(draft: &mut Draft<'_>) -> Name {
     let model = draft.label(Slot::Model);
     draft.put_text("embedding.model_name", model);
     draft.put_tokens(&keys::LLM_TOKENS);
     let input = draft.put_field(keys::INPUT, Slot::Input);
-    let output = draft.put_field(keys::OUTPUT, Slot::Output);
+    let output = draft.source(Slot::Output);
+    if let Some(output) = &output {
+        // Anything but bare vectors may repeat the text.
+        let is_bare = || output.text.bytes().all(|b| b"0123456789eE+-.,[] \r\n".contains(&b));
+        let is_hidden = draft.record.privacy.on(Hide::EmbeddingsText) && !is_bare();
+        draft.put_value(keys::OUTPUT, &if is_hidden { REDACTED.into() } else { output.text.clone() });
+    }
     let source = draft.source(Slot::Embeddings);
 
     let texts = input.as_ref().map(|input| {
-        json::parse(&input.text).filter(|list| !list.items().is_empty()).unwrap_or(json::string(&input.text))
+        // A list of numbers is one input, as token ids.
+        let is_texts = |list: &Json<'_>| list.list().first().is_some_and(|first| first.str().is_some());
+        let listed =
+            json::parse(&input.text).map(|json| if json.has("input") { json.at("input").clone() } else { json });
+        listed.filter(is_texts).unwrap_or(json::string(&input.text))
     });
     let vectors = match (&source, &output) {
         (Some(source), _) => {
@@ -31,7 +43,7 @@ pub(super) fn write(draft: &mut Draft<'_>) -> Name {
     let texts = texts.as_ref().map_or(&[][..], JsonExt::list);
     let vectors = match &vectors {
         Some(one) if one.items().first().is_some_and(|first| first.float().is_some()) => std::slice::from_ref(one),
-        Some(body) if body.has("data") => body.at("data").items(),
+        Some(body) if body.has("data") || body.has("embeddings") => body.first(&["data", "embeddings"]).items(),
         Some(many) => many.list(),
         None => &[],
     };

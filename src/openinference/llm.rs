@@ -6,7 +6,7 @@ use super::draft::{Draft, Name, Payload, Source, cleaned};
 use super::keys::{self, Item};
 use super::{messages, metadata, prompt};
 use crate::json::{self, Json, JsonExt};
-use crate::privacy::bodies::TOOL_KEYS;
+use crate::privacy::bodies::{self, TOOL_KEYS};
 use crate::providers::message::{self, Message};
 use crate::providers::{self, Api};
 use crate::record::{Reply, Value};
@@ -23,12 +23,32 @@ pub(super) fn write(draft: &mut Draft<'_>) -> Name {
     if let Some(cost) = draft.take(Slot::Cost, Value::float) {
         draft.put("llm.cost.total", cost);
     }
-    output(draft);
+    let reply = draft.record.reply().and_then(Reply::body);
+    let source = reply.map(|(text, _)| Source { name: "response", slot: Slot::Response, text: text.clone() });
+    let response = source.as_ref().zip(reply).map(|(source, (_, json))| draft.parsed(source, json.cloned()));
+    let answer = response.as_ref().map_or(&Json::Null, Payload::json);
+    output(draft, response.as_ref());
     parameters(draft, api, body);
     prompt::template(draft);
-    tools(draft, body);
+    tools(draft, body, answer);
     input(draft, request.as_ref());
+    if let Some(api) = api {
+        beside_messages(draft, api, body, answer);
+    }
     name
+}
+
+fn beside_messages(draft: &mut Draft<'_>, api: &Api, request: &Json<'_>, response: &Json<'_>) {
+    for (index, text) in providers::prompts(request).enumerate() {
+        draft.put_item(Item::new("llm.prompts", index), "prompt.text", Some(text.to_owned()));
+    }
+    for (index, text) in providers::completions(response).enumerate() {
+        draft.put_item(Item::new("llm.choices", index), "completion.text", Some(text.to_owned()));
+    }
+    for (index, url) in providers::images(request, response).enumerate() {
+        draft.put_item(Item::new("output.images", index), "image.url", Some(url.into_owned()));
+    }
+    draft.details.extend((api.details)(request, response).into_iter().map(|(key, value)| (key, value.into_static())));
 }
 
 fn model(draft: &mut Draft<'_>, api: Option<&'static Api>, request: &Json<'_>) -> Name {
@@ -117,32 +137,44 @@ fn input(draft: &mut Draft<'_>, request: Option<&Payload<'_>>) {
     match (request, &history) {
         // What a cap would take from the list must still be somewhere.
         (None, Some(history)) if draft.overflows() => draft.put_payload(keys::INPUT, history),
-        _ if draft.put_field(keys::INPUT, Slot::Input).is_some() => {}
+        _ if own_input(draft).is_some() => {}
         (Some(request), _) => draft.put_payload(keys::INPUT, request),
         (None, Some(history)) => transcript.sum_up(draft, keys::INPUT, history),
         (None, None) => {}
     }
 }
 
-fn output(draft: &mut Draft<'_>) {
+/// The `input` field may hold messages, images and all.
+fn own_input(draft: &mut Draft<'_>) -> Option<()> {
+    let source = draft.source(Slot::Input)?;
+    if bodies::may_edit(draft.record.privacy, &source.text) {
+        let json = json::parse(&source.text).unwrap_or(json::string(&source.text));
+        let payload = draft.parsed(&source, Some(json));
+        if payload.edited {
+            draft.put_payload(keys::INPUT, &payload);
+            return Some(());
+        }
+    }
+    draft.put_value(keys::INPUT, &source.text);
+    Some(())
+}
+
+fn output(draft: &mut Draft<'_>, response: Option<&Payload<'_>>) {
     let reply = draft.record.reply();
     if reply.is_some_and(|reply| reply.unreadable_chunk) {
         draft.unreadable.get_or_insert("chunk");
     }
-    let body = reply.and_then(Reply::body);
-    let source = body.map(|(text, _)| Source { name: "response", slot: Slot::Response, text: text.clone() });
-    let response = source.as_ref().zip(body).map(|(source, (_, json))| draft.parsed(source, json.cloned()));
     let said = draft.source(Slot::OutputMessages);
     let said = said.as_ref().map(|source| draft.payload(source));
     let listed = said.as_ref().map_or(&Json::Null, Payload::json);
 
     let mut transcript = Transcript::new("llm.output_messages", "assistant");
     let mut emit = |message| transcript.push(draft, message);
-    match response.as_ref().zip(reply.and_then(|reply| reply.api)) {
+    match response.zip(reply.and_then(|reply| reply.api)) {
         Some((response, api)) if listed.is_null() => (api.outputs)(response.json(), &mut emit),
         _ => message::list(listed, "assistant", &mut emit),
     }
-    match (&response, &said) {
+    match (response, &said) {
         _ if draft.put_field(keys::OUTPUT, Slot::Output).is_some() => {}
         (Some(response), _) => draft.put_payload(keys::OUTPUT, response),
         (None, Some(said)) => transcript.sum_up(draft, keys::OUTPUT, said),
@@ -195,10 +227,12 @@ fn parameter(value: &Value) -> Json<'_> {
     }
 }
 
-fn tools(draft: &mut Draft<'_>, request: &Json<'_>) {
+fn tools(draft: &mut Draft<'_>, request: &Json<'_>, response: &Json<'_>) {
+    // A Responses reply repeats the tools with their defaults filled in, and those of a stored prompt.
+    let echoed = Some(response.at("tools")).filter(|tools| !tools.items().is_empty());
     let source = draft.source(Slot::Tools);
     let given = source.as_ref().map(|source| draft.payload(source).json.unwrap_or(json::string(&source.text)));
-    for (index, tool) in given.as_ref().unwrap_or(request.first(TOOL_KEYS)).list().iter().enumerate() {
+    for (index, tool) in given.as_ref().or(echoed).unwrap_or(request.first(TOOL_KEYS)).list().iter().enumerate() {
         draft.put_item(Item::new("llm.tools", index), "tool.json_schema", tool.text().map(String::from));
     }
 }

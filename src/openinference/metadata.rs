@@ -32,6 +32,11 @@ pub(super) fn write(draft: &mut Draft<'_>) {
             _ => *metadata.entry(field.name) = json_of(value),
         }
     }
+    for (key, value) in std::mem::take(&mut draft.details) {
+        if !metadata.has(key) {
+            *metadata.entry(key) = value;
+        }
+    }
     if !metadata.is_null() {
         draft.put(keys::METADATA, metadata.compact());
     }

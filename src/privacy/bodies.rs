@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::{Hide, Privacy};
 use crate::json::{self, Json, JsonExt};
+use crate::providers::Api;
 use crate::schema::{Kind, Slot};
 use crate::text::REDACTED;
 
@@ -49,6 +50,15 @@ const PARAMETERS: &[&str] = &[
     "verbosity",
     "previous_response_id",
     "output_config",
+    "stream_options",
+    "logit_bias",
+    "audio",
+    "cache_control",
+    "prompt_cache_retention",
+    "inference_geo",
+    "speed",
+    "betas",
+    "anthropic_version",
 ];
 
 /// Keys inside messages whose strings are not message text.
@@ -68,8 +78,24 @@ const STRUCTURE: &[&str] = &[
     "media_type",
     "mime_type",
     "modality",
+    "mimeType",
     "format",
+    "output_format",
+    "server_name",
+    "server_label",
 ];
+
+/// Keys inside messages that hold more of a message's structure.
+const NESTED: &[&str] = &["message", "summary", "tool_calls", "function", "function_call", "audio"];
+
+/// The kinds of block that are an image.
+const IMAGES: &[&str] = &["image", "image_url", "input_image", "image_generation_call", "computer_screenshot"];
+/// The keys of such a block that lead to the image.
+const IMAGE_KEYS: &[&str] = &["source", "image_url", "image", "url", "uri", "data", "content", "result", "file_id"];
+
+/// The keys under which a tool call has its arguments.
+const ARGUMENTS: &[&str] =
+    &["arguments", "custom", "input", "args", "params", "action", "operation", "code", "queries"];
 
 /// Removes hidden data from one JSON field, and notes whether there was any.
 struct Editor {
@@ -85,16 +111,22 @@ struct Side {
     images: bool,
 }
 
+/// Whether [`edit`] could change `text`. Short text cannot hold an image over the limit, whatever prefix its URL gets.
+pub(crate) fn may_edit(privacy: Privacy, text: &str) -> bool {
+    privacy.hides_anything() || text.len() + 32 > privacy.image_limit as usize
+}
+
 /// Edits the JSON of a model call's field. Returns whether it now differs from `text`, its source.
 pub(crate) fn edit(privacy: Privacy, slot: Slot, json: &mut Json<'_>, text: &str) -> bool {
-    // Text this short cannot hold an image over the limit, whatever prefix its URL gets.
-    if !privacy.hides_anything() && text.len() + 32 <= privacy.image_limit as usize {
+    if !may_edit(privacy, text) {
         return false;
     }
     let mut editor = Editor { privacy, changed: false };
     match slot {
-        Slot::Request | Slot::Response => editor.body(json),
-        Slot::InputMessages | Slot::System => editor.messages(json, editor.input()),
+        // Nothing says which part of it is the model's words.
+        Slot::Response if privacy.hides_free_text(Kind::Llm) && Api::of_response(json).is_none() => editor.hide(json),
+        Slot::Request | Slot::Response => editor.body(json, slot == Slot::Response),
+        Slot::Input | Slot::InputMessages | Slot::System => editor.messages(json, editor.input()),
         Slot::OutputMessages => editor.messages(json, editor.output()),
         _ => {}
     }
@@ -107,9 +139,17 @@ pub(crate) fn hides_unreadable(privacy: Privacy, slot: Slot) -> bool {
     privacy.any(match slot {
         Slot::Request => &[InputMessages, InputText, InputImages, Prompts, LlmTools, LlmInvocationParameters],
         // A response can echo its request.
-        Slot::Response => {
-            &[OutputMessages, OutputText, Choices, InputMessages, InputText, LlmTools, LlmInvocationParameters]
-        }
+        Slot::Response => &[
+            OutputMessages,
+            OutputText,
+            Choices,
+            InputMessages,
+            InputText,
+            InputImages,
+            Prompts,
+            LlmTools,
+            LlmInvocationParameters,
+        ],
         Slot::InputMessages | Slot::System => &[InputText, InputImages],
         Slot::OutputMessages => &[OutputText],
         Slot::Documents => &[RetrievalDocuments],
@@ -137,21 +177,19 @@ impl Editor {
     }
 
     /// Requests and responses share one set of rules, as a Responses reply repeats its request.
-    fn body(&mut self, body: &mut Json<'_>) {
+    fn body(&mut self, body: &mut Json<'_>, is_response: bool) {
         let privacy = self.privacy;
         let free_text = privacy.hides_free_text(Kind::Llm);
-        let Json::Object(pairs) = body else {
-            let both = Side { all: free_text, ..self.input() };
-            return self.messages(body, both);
-        };
+        let unknown = Side { all: free_text, ..self.input() };
+        let Json::Object(pairs) = body else { return self.messages(body, unknown) };
         Arc::make_mut(pairs).retain_mut(|(key, value)| {
             match &**key {
-                "prompt" if privacy.on(Hide::Prompts) => self.hide(value),
+                "prompt" | "suffix" if privacy.on(Hide::Prompts) => self.hide(value),
                 "choices" if privacy.on(Hide::Choices) && value.items().iter().any(|choice| choice.has("text")) => {
-                    self.hide(value)
+                    self.messages(value, Side { text: true, ..self.output() })
                 }
                 key if INPUT_KEYS.contains(&key) => self.messages(value, self.input()),
-                key if OUTPUT_KEYS.contains(&key) => self.messages(value, self.output()),
+                key if is_response && OUTPUT_KEYS.contains(&key) => self.messages(value, self.output()),
                 key if TOOL_KEYS.contains(&key) && privacy.on(Hide::LlmTools) && !value.list().is_empty() => {
                     self.hide(value)
                 }
@@ -160,21 +198,14 @@ impl Editor {
                     self.changed = true;
                     return false;
                 }
-                "text" if value.has("format") => {}
-                key if free_text && !PARAMETERS.contains(&key) => self.strings(value),
-                _ => {}
+                "text" if value.has("format") || value.has("verbosity") => {}
+                key if PARAMETERS.contains(&key) => {}
+                _ if matches!(value, Json::Bool(_) | Json::Int(_) | Json::Float(_)) => {}
+                "images" if !free_text => self.media(value, unknown.images, 0),
+                _ => self.messages(value, unknown),
             }
             true
         });
-    }
-
-    fn strings(&mut self, json: &mut Json<'_>) {
-        match json {
-            Json::Str(_) => self.hide(json),
-            Json::Array(items) => Arc::make_mut(items).iter_mut().for_each(|item| self.strings(item)),
-            Json::Object(pairs) => Arc::make_mut(pairs).iter_mut().for_each(|(_, value)| self.strings(value)),
-            _ => {}
-        }
     }
 
     fn messages(&mut self, json: &mut Json<'_>, side: Side) {
@@ -182,56 +213,87 @@ impl Editor {
     }
 
     fn walk(&mut self, json: &mut Json<'_>, side: Side) {
-        let tag = json.tag();
-        let is_image =
-            tag.contains("image") || tag == "computer_screenshot" || json.at("modality").str() == Some("image");
-        let is_binary = matches!(tag, "base64" | "blob" | "input_audio");
-        let is_encrypted = tag == "redacted_thinking";
-        let is_call = tag.ends_with("tool_use") || tag == "custom_tool_call";
-        let url_prefix = url_prefix_len(json);
         match json {
-            Json::Str(text) if side.text || is_long_data_url(self.privacy, text) => self.hide(json),
+            Json::Str(text) if side.images && text.contains("data:image/") => self.hide(json),
+            Json::Str(text) if is_long_data_url(self.privacy, text) => self.hide(json),
             Json::Array(items) => Arc::make_mut(items).iter_mut().for_each(|item| self.walk(item, side)),
-            Json::Object(pairs) => {
-                for (key, value) in Arc::make_mut(pairs) {
-                    match &**key {
-                        key if STRUCTURE.contains(&key) && value.str().is_some() => {}
-                        "source" | "image_url" | "image" | "url" | "uri" | "data" | "content" | "result"
-                        | "file_id"
-                            if is_image =>
-                        {
-                            self.media(value, side.images, url_prefix);
-                        }
-                        "images" => self.media(value, side.images, url_prefix),
-                        "data" | "content" | "input_audio" if is_binary && !side.text => {
-                            self.media(value, false, url_prefix)
-                        }
-                        "arguments" | "custom" => {}
-                        "input" if is_call => {}
-                        "data" if is_encrypted => {}
-                        // Its byte values spell the text out.
-                        "logprobs" if side.text => self.hide(value),
-                        "content" | "output" | "response" | "result" if side.text => self.content(value, side),
-                        _ => self.walk(value, side),
-                    }
-                }
-            }
+            Json::Object(_) => self.block(json, side),
+            // A prompt can be given as token ids.
+            _ if side.text => self.hide(json),
             _ => {}
         }
     }
 
-    /// A tool's result can be any JSON, whose keys and numbers are text as well.
-    fn content(&mut self, json: &mut Json<'_>, side: Side) {
-        let is_part = |item: &Json<'_>| {
-            item.has("role") || ["text", "image", "tool", "thinking"].iter().any(|word| item.tag().contains(word))
-        };
-        match json {
-            Json::Array(items) => {
-                for item in Arc::make_mut(items) {
-                    if is_part(item) { self.walk(item, side) } else { self.hide(item) }
+    /// A message, or any object inside one.
+    fn block(&mut self, json: &mut Json<'_>, side: Side) {
+        let (tag, privacy) = (json.tag(), self.privacy);
+        let is_image = IMAGES.contains(&tag) || json.at("modality").str() == Some("image");
+        let may_be_image = is_image || tag.contains("image");
+        let is_binary = matches!(tag, "base64" | "blob" | "input_audio") || json.has("transcript");
+        let is_encrypted = tag == "redacted_thinking";
+        let is_call = tag.ends_with("tool_use")
+            || tag.ends_with("_call")
+            || matches!(tag, "function" | "custom")
+            || (tag.is_empty() && json.has("name") && !json.has("role"));
+        let is_message = json.at("role").str().is_some_and(|role| !matches!(role, "tool" | "function"));
+        let url_prefix = url_prefix_len(json);
+        let Json::Object(pairs) = json else { return };
+        for (key, value) in Arc::make_mut(pairs) {
+            match &**key {
+                key if STRUCTURE.contains(&key) && value.str().is_some() => {}
+                "index" | "is_error" if matches!(value, Json::Int(_) | Json::Bool(_)) => {}
+                // Tools can be offered in mid-conversation.
+                "tools" | "definition" if privacy.on(Hide::LlmTools) => self.hide(value),
+                // These parts of a reply quote the input.
+                "citations" if privacy.on(Hide::InputMessages) => self.hide(value),
+                "cited_text" | "prompt_logprobs" | "prompt_token_ids"
+                    if privacy.any(&[Hide::InputText, Hide::InputMessages, Hide::Prompts]) =>
+                {
+                    self.hide(value)
+                }
+                key if is_image && IMAGE_KEYS.contains(&key) => self.media(value, side.images, url_prefix),
+                _ if may_be_image && side.images => self.hide(value),
+                "images" | "image_url" => self.media(value, side.images, url_prefix),
+                "inline_data" | "inlineData" if !side.text => self.media(value, side.images, url_prefix),
+                "file_data" if !side.text && !side.images => self.media(value, false, url_prefix),
+                "data" | "content" | "input_audio" if is_binary && !side.text => self.media(value, false, url_prefix),
+                key if is_call && ARGUMENTS.contains(&key) => {}
+                "data" if is_encrypted => {}
+                _ if !side.text => self.walk(value, side),
+                "content" | "parts" if is_message => self.parts(value, side),
+                "content" | "parts" | "output" | "response" | "result" => self.result(value, side),
+                key if NESTED.contains(&key) => self.walk(value, side),
+                // Keys and numbers can be text as well: log probabilities spell it out.
+                _ => self.hide(value),
+            }
+        }
+    }
+
+    /// A message's content, with its text hidden. Every block keeps its type.
+    fn parts(&mut self, json: &mut Json<'_>, side: Side) {
+        let Json::Array(items) = json else { return self.hide(json) };
+        for item in Arc::make_mut(items) {
+            match item.tag() {
+                "" => self.hide(item),
+                _ if is_part(item) || item.has("modality") => self.walk(item, side),
+                tag => {
+                    let key = if tag == "refusal" { "refusal" } else { "text" };
+                    *item = json::object([("type", item.at("type").clone()), (key, json::string(REDACTED))]);
+                    self.changed = true;
                 }
             }
-            _ => self.hide(json),
+        }
+    }
+
+    /// A tool's result, with its text hidden. It can be any JSON, in which a `name` or `id` is text too.
+    fn result(&mut self, json: &mut Json<'_>, side: Side) {
+        let Json::Array(items) = json else { return self.hide(json) };
+        for item in Arc::make_mut(items) {
+            if IMAGES.contains(&item.tag()) || item.tag().starts_with("tool_") {
+                self.walk(item, side)
+            } else {
+                self.hide(item)
+            }
         }
     }
 
@@ -253,6 +315,16 @@ impl Editor {
             _ => {}
         }
     }
+}
+
+/// Whether a block has structure that outlasts its text.
+fn is_part(block: &Json<'_>) -> bool {
+    let tag = block.tag();
+    IMAGES.contains(&tag)
+        || tag.ends_with("tool_use")
+        || ["tool_result", "tool_call", "tool_call_response", "thinking", "redacted_thinking", "compaction"]
+            .contains(&tag)
+        || (tag == "text" && block.has("content"))
 }
 
 pub(super) fn is_long_data_url(privacy: Privacy, text: &str) -> bool {

@@ -129,7 +129,7 @@ impl Privacy {
         use Hide::*;
         self.any(match kind {
             Kind::Llm => &[InputMessages, OutputMessages, InputText, OutputText, Prompts, Choices],
-            Kind::Embedding => &[EmbeddingsText, Outputs],
+            Kind::Embedding => &[EmbeddingsText, EmbeddingsVectors],
             Kind::Retriever => &[Inputs, RetrievalDocuments],
             _ => &[Inputs, Outputs],
         })
@@ -143,7 +143,9 @@ impl Privacy {
         }
         match (kind, slot) {
             (_, Slot::Request | Slot::Response) => false,
-            (_, Slot::Documents | Slot::Attribute) => self.redact && slot == Slot::Documents,
+            (_, Slot::Attribute) => false,
+            // Their ids and scores stay.
+            (Kind::Retriever, Slot::Documents) => self.redact,
             (_, Slot::InputMessages | Slot::System) => self.on(InputMessages),
             (_, Slot::OutputMessages) => self.on(OutputMessages),
             (_, Slot::Tools) => self.on(LlmTools),

@@ -1,15 +1,68 @@
 //! Finds strings under secret-like keys.
 //!
-//! This works on text, not on parsed JSON, so one pass covers JSON, JSON inside a JSON string,
-//! JSON that was cut off, `Debug` output and query strings.
+//! The search works on text, so one pass covers JSON, JSON inside a JSON string, JSON that was cut off,
+//! `Debug` output and query strings. Where it finds something in valid JSON, the tree is edited instead,
+//! as only a parser knows which quotes open a string.
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
+use crate::json::{self, Json, JsonExt};
 use crate::schema::is_secret_key;
 use crate::text::{REDACTED, backslashes_before};
 
+/// How many times JSON inside a JSON string is parsed. Beyond that it is scrubbed as text.
+const NESTING: u8 = 4;
+
 pub(super) fn scrub(text: &str) -> Cow<'_, str> {
+    scrub_nested(text, NESTING)
+}
+
+fn scrub_nested(text: &str, nesting: u8) -> Cow<'_, str> {
+    let bytes = text.as_bytes();
+    // An object under such a key is a tool's schema, which recurs in every request.
+    let is_suspect =
+        |at: usize| is_secret_key(key_before(&bytes[..at]).0) && !bytes[at + 1..].trim_ascii_start().starts_with(b"{");
+    if !memchr::memchr2_iter(b':', b'=', bytes).any(is_suspect) {
+        return Cow::Borrowed(text);
+    }
+    match (nesting > 0).then(|| json::parse(text)).flatten() {
+        Some(mut json) => {
+            if scrub_tree(&mut json, false, nesting - 1) {
+                json.compact().into()
+            } else {
+                Cow::Borrowed(text)
+            }
+        }
+        None => scrub_text(text),
+    }
+}
+
+/// Returns whether anything changed.
+fn scrub_tree(json: &mut Json<'_>, is_secret: bool, nesting: u8) -> bool {
+    let mut changed = false;
+    match json {
+        Json::Str(text) if is_secret && !text.is_empty() => (*text, changed) = (REDACTED.into(), true),
+        Json::Str(text) => {
+            if let Cow::Owned(scrubbed) = scrub_nested(text, nesting) {
+                (*text, changed) = (scrubbed.into(), true);
+            }
+        }
+        Json::Array(items) => {
+            Arc::make_mut(items).iter_mut().for_each(|item| changed |= scrub_tree(item, is_secret, nesting))
+        }
+        Json::Object(pairs) => {
+            for (key, value) in Arc::make_mut(pairs) {
+                changed |= scrub_tree(value, is_secret_key(key.as_bytes()), nesting);
+            }
+        }
+        _ => {}
+    }
+    changed
+}
+
+fn scrub_text(text: &str) -> Cow<'_, str> {
     let bytes = text.as_bytes();
     let (mut out, mut done) = (String::new(), 0);
     for separator in memchr::memchr2_iter(b':', b'=', bytes) {
@@ -25,12 +78,17 @@ pub(super) fn scrub(text: &str) -> Cow<'_, str> {
             out.push_str(REDACTED);
             done = secret.end;
         };
-        if bytes[separator] == b'=' && is_query_parameter(key) {
-            let value = &bytes[separator + 1..];
-            let len = value.iter().take_while(|b| !b"&#\"'\\)".contains(b) && !b.is_ascii_whitespace()).count();
-            hide(separator + 1..separator + 1 + len);
-        } else {
+        let bare = match bytes[separator] {
+            b'=' if is_query_parameter(key) => Some(separator + 1),
+            _ => after_scheme(bytes, separator + 1),
+        };
+        let Some(start) = bare else {
             strings_after(bytes, separator + 1, quote, hide);
+            continue;
+        };
+        let len = bytes[start..].iter().take_while(|b| !b"&#\"'\\)".contains(b) && !b.is_ascii_whitespace()).count();
+        if len > 0 {
+            hide(start..start + len);
         }
     }
     if done == 0 { Cow::Borrowed(text) } else { Cow::Owned(out + &text[done..]) }
@@ -59,6 +117,20 @@ fn is_query_parameter(key: &[u8]) -> bool {
     matches!(key.iter().rfind(|b| !b.is_ascii_alphanumeric() && !b"_-.".contains(b)), Some(b'?' | b'&'))
 }
 
+/// Where the credential starts in a header line such as `Authorization: Bearer abc`.
+fn after_scheme(text: &[u8], at: usize) -> Option<usize> {
+    let value = text[at..].trim_ascii_start();
+    let rest = value.strip_prefix(b"Bearer ").or(value.strip_prefix(b"Basic "))?;
+    Some(text.len() - rest.len())
+}
+
+/// Where the first field's value starts, if `at` is just after the name in `Name { field: value }`.
+fn first_field(text: &[u8], at: usize) -> Option<usize> {
+    let field = text[at..].strip_prefix(b" {")?.trim_ascii_start();
+    let len = field.iter().take_while(|b| b.is_ascii_alphanumeric() || **b == b'_').count();
+    Some(text.len() - field[len..].strip_prefix(b":")?.len())
+}
+
 /// Reports the string that starts at `at`, also inside `Some(..)` and its like, or each string of a list.
 fn strings_after(text: &[u8], mut at: usize, key_quote: Option<Quote>, mut report: impl FnMut(Range<usize>)) {
     let run = |from: usize, is: fn(&u8) -> bool| from + text[from..].iter().take_while(|b| is(b)).count();
@@ -68,6 +140,8 @@ fn strings_after(text: &[u8], mut at: usize, key_quote: Option<Quote>, mut repor
         let (word_end, quote_at) = (run(at, u8::is_ascii_alphanumeric), run(at, |b| *b == b'\\'));
         match (text.get(word_end), text.get(quote_at)) {
             (Some(b'('), _) if word_end > at => at = word_end + 1,
+            (Some(b'"'), _) if &text[at..word_end] == b"b" => at = word_end,
+            (Some(b' '), _) if let Some(value) = first_field(text, word_end) => at = value,
             (_, Some(b'[')) => (at, in_list) = (quote_at + 1, true),
             (_, Some(b',')) if in_list => at = quote_at + 1,
             // An escaped line break, in laid-out text that is itself inside a string.

@@ -5,6 +5,7 @@ use opentelemetry::{Array, KeyValue, StringValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 
 use super::{Hide, Mask, Privacy, bodies};
+use crate::openinference::keys;
 use crate::text::REDACTED;
 
 enum Effect {
@@ -70,20 +71,22 @@ pub(crate) fn mask(mask: &Mask, span: &mut SpanData) {
         *description = mask.apply(description).into();
     }
     let apply = |text: &mut StringValue| *text = mask.apply(text.as_str()).into();
-    let mut lists = vec![&mut span.attributes];
+    // Backends parse these words, and none of them is the user's.
+    let is_ours = |attribute: &KeyValue| match attribute.key.as_str() {
+        keys::KIND | keys::OUTCOME | keys::CONTENT => true,
+        key => {
+            key.ends_with("put.mime_type") && ["text/plain", "application/json"].contains(&&*attribute.value.as_str())
+        }
+    };
+    let mut attributes: Vec<_> = span.attributes.iter_mut().filter(|attribute| !is_ours(attribute)).collect();
     for event in &mut span.events.events {
         if event.name != "exception" {
             event.name = mask.apply(&event.name).into();
         }
-        lists.push(&mut event.attributes);
+        attributes.extend(&mut event.attributes);
     }
-    for KeyValue { key, value, .. } in lists.into_iter().flatten() {
-        // Backends parse these words, and none of them is the user's.
-        let key = key.as_str();
-        if key == "openinference.span.kind" || key.ends_with("put.mime_type") || key.starts_with("jido.") {
-            continue;
-        }
-        match value {
+    for attribute in attributes {
+        match &mut attribute.value {
             Value::String(text) => apply(text),
             Value::Array(Array::String(texts)) => texts.iter_mut().for_each(apply),
             _ => {}

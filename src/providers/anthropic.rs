@@ -1,6 +1,8 @@
 //! Anthropic Messages.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::stream::{self, append, overlay};
 use super::{Api, message};
@@ -18,11 +20,60 @@ pub(super) static API: Api = Api {
     is_chunk: |chunk| ["message_", "content_block_", "ping"].iter().any(|start| chunk.tag().starts_with(start)),
     outputs: |body, emit| message::read(body, "assistant", emit),
     finish_reason: |body| body.at("stop_reason").str(),
+    details,
     merger: |_| {
         let body = json::object([("type", json::string("message")), ("role", json::string("assistant"))]);
         Box::new(Merger { body, blocks: BTreeMap::new(), started: false, stopped: false })
     },
 };
+
+/// Under the names that the official instrumentor uses in `metadata`.
+fn details<'j>(request: &Json<'j>, response: &Json<'j>) -> Vec<(&'static str, Json<'j>)> {
+    let (usage, said) = (response.at("usage"), response.at("content").items());
+    let [mut citations, mut servers, mut callers, mut toolsets] = [const { Vec::new() }; 4];
+    let id = |block: &Json<'j>| Cow::from(block.first(&["id", "tool_use_id"]).str().unwrap_or_default().to_owned());
+    for (index, block) in said.iter().enumerate() {
+        if !block.at("citations").items().is_empty() {
+            citations.push((index.to_string().into(), block.at("citations").clone()));
+        }
+        if block.tag() == "mcp_tool_use" {
+            servers.push((id(block), block.at("server_name").clone()));
+        }
+    }
+    let history = request.at("messages").items().iter().flat_map(|message| message.at("content").items());
+    for block in history.chain(said) {
+        for (key, value) in block.pairs() {
+            match &**key {
+                "caller" if !["", "direct"].contains(&value.tag()) => callers.push((id(block), value.clone())),
+                "toolset_name" if !value.is_null() => toolsets.push((id(block), value.clone())),
+                _ => {}
+            }
+        }
+    }
+    let searches = Some(usage.at("server_tool_use"))
+        .filter(|counts| counts.pairs().iter().any(|(_, count)| count.int().is_some_and(|count| count != 0)));
+    let copied = [
+        ("stop_details", response.at("stop_details")),
+        ("cache_miss_reason", response.at("diagnostics").at("cache_miss_reason")),
+        ("container_id", response.at("container").at("id")),
+        ("context_management_applied_edits", response.at("context_management").at("applied_edits")),
+        ("input_transformations", response.at("input_transformations")),
+        ("usage_iterations", usage.at("iterations")),
+        ("server_tool_use", searches.unwrap_or(&Json::Null)),
+    ];
+    let copied = copied.into_iter().filter(|(_, value)| !value.list().is_empty()).map(|(k, value)| (k, value.clone()));
+    let gathered = [
+        ("citations", citations),
+        ("mcp_server_names", servers),
+        ("tool_callers", callers),
+        ("toolset_names", toolsets),
+    ];
+    let gathered = gathered.into_iter().filter(|(_, pairs)| !pairs.is_empty()).map(|(key, pairs)| {
+        let unique: BTreeMap<_, _> = pairs.into_iter().collect();
+        (key, Json::Object(Arc::new(unique.into_iter().collect())))
+    });
+    copied.chain(gathered).collect()
+}
 
 struct Merger<'j> {
     body: Json<'j>,
@@ -42,6 +93,7 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
                 overlay(&mut self.body, chunk.at("message"), &[]);
             }
             "message_delta" => {
+                overlay(&mut self.body, chunk, &["type", "delta", "usage"]);
                 overlay(&mut self.body, delta, &[]);
                 overlay(self.body.entry("usage"), chunk.at("usage"), &[]);
             }
@@ -49,7 +101,8 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
             "content_block_start" => {
                 let index = index.unwrap_or(latest.map_or(0, |latest| latest.saturating_add(1)));
                 self.blocks.entry(index).or_insert_with(|| (chunk.at("content_block").clone(), String::new()));
-                return chunk.at("content_block").has("name");
+                let first_words = chunk.at("content_block").first(&["name", "text", "thinking"]);
+                return first_words.str().is_some_and(|words| !words.is_empty());
             }
             "content_block_delta" => {
                 let (key, tag) = match delta.tag() {
@@ -57,6 +110,7 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
                     "signature_delta" => ("signature", "thinking"),
                     "input_json_delta" => ("partial_json", "tool_use"),
                     "citations_delta" => ("citation", "text"),
+                    "compaction_delta" => ("content", "compaction"),
                     _ => ("text", "text"),
                 };
                 let blank = || (json::object([("type", json::string(tag))]), String::new());
@@ -66,7 +120,10 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
                     "partial_json" => input.push_str(value.str().unwrap_or_default()),
                     "citation" => _ = append(block.entry("citations"), &json::array([value.clone()])),
                     "signature" => *block.entry(key) = value.clone(),
-                    _ => return append(block.entry(key), value),
+                    _ => {
+                        overlay(block, delta, &["type", key]);
+                        return !value.is_null() && append(block.entry(key), value);
+                    }
                 }
             }
             _ => {}

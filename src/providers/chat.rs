@@ -1,6 +1,7 @@
 //! OpenAI Chat Completions, and the servers that imitate it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Api;
 use super::message::{self, Emit};
@@ -15,9 +16,18 @@ pub(super) static API: Api = Api {
     is_response: |body| body.has("choices") || !body.at("message").pairs().is_empty(),
     is_chunk: |chunk| chunk.has("choices") || (chunk.has("usage") && chunk.tag().is_empty()),
     outputs,
-    finish_reason: |body| body.at("choices").items().iter().find_map(|choice| choice.at("finish_reason").str()),
+    finish_reason: |body| {
+        let reasons = body.at("choices").items().iter().map(|choice| choice.at("finish_reason"));
+        reasons.chain([body.at("done_reason")]).find_map(word)
+    },
+    details: |_, _| Vec::new(),
     merger: |_| Box::<Merger<'_>>::default(),
 };
+
+/// Some servers write an empty string where OpenAI writes null.
+fn word<'j>(json: &'j Json<'_>) -> Option<&'j str> {
+    json.str().filter(|word| !word.is_empty())
+}
 
 fn outputs<'j>(body: &'j Json<'j>, emit: Emit<'_, 'j>) {
     // Ollama's own API has a message and no choices.
@@ -57,8 +67,13 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
             });
             let delta = part.first(&["delta", "message"]);
             let calls = delta.at("tool_calls").items();
-            // The same word twice is speech. The same call id or ending twice is a repeat.
-            if is_repeat && (part.has("finish_reason") || calls.iter().any(|call| call.has("id"))) {
+            // The same word twice is speech. The same ending, start of a call or random padding is a repeat.
+            let starts = |call: &Json<'_>| word(call.at("id")).and(word(call.at("function").at("name"))).is_some();
+            if is_repeat
+                && (word(part.at("finish_reason")).is_some()
+                    || chunk.at("obfuscation").str().is_some_and(|padding| padding.len() > 3)
+                    || calls.iter().any(starts))
+            {
                 continue;
             }
             overlay(&mut choice.rest, part, &["index", "delta", "message", "text", "logprobs"]);
@@ -104,7 +119,7 @@ impl<'j> Choice<'j> {
     /// Some servers leave the index out, or give every call index 0; then a new id starts a new call.
     fn call_for(&mut self, delta: &Json<'j>) -> &mut Json<'j> {
         let index = delta.at("index").int().unwrap_or(0);
-        let id = delta.at("id").str().filter(|id| !id.is_empty());
+        let id = word(delta.at("id"));
         let is_same = |at: &usize| id.is_none() || self.calls[*at].at("id").str().is_none_or(|known| Some(known) == id);
         let at = self.by_index.get(&index).copied().filter(is_same).unwrap_or(self.calls.len());
         if at == self.calls.len() {
@@ -126,9 +141,35 @@ fn fold<'j>(target: &mut Json<'j>, delta: &Json<'j>) -> bool {
         match (&**key, value) {
             ("role" | "id" | "type" | "index", _) => *known = value.clone(),
             ("name", _) if known == value => {}
+            ("content", _) if [&*known, value].iter().any(|content| matches!(content, Json::Array(_))) => {
+                generated |= fold_parts(known, value);
+            }
             (key, Json::Object(_)) if key != "arguments" => generated |= fold(known, value),
             _ => generated |= append(known, value),
         }
     }
     generated
+}
+
+/// Mistral streams its thinking as lists of parts, and then its answer as plain text.
+fn fold_parts<'j>(content: &mut Json<'j>, delta: &Json<'j>) -> bool {
+    let as_part = |json: &Json<'j>| match json {
+        Json::Str(_) => json::object([("type", json::string("text")), ("text", json.clone())]),
+        part => part.clone(),
+    };
+    let mut parts = match std::mem::replace(content, Json::Null) {
+        Json::Array(parts) => parts,
+        text => Arc::new(text.list().iter().map(as_part).collect()),
+    };
+    for part in delta.list().iter().map(as_part) {
+        let parts = Arc::make_mut(&mut parts);
+        match parts.last_mut() {
+            Some(last) if last.tag() == part.tag() && ["text", "thinking"].contains(&part.tag()) => {
+                _ = fold(last, &part)
+            }
+            _ => parts.push(part),
+        }
+    }
+    *content = Json::Array(parts);
+    !delta.list().is_empty()
 }

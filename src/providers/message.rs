@@ -2,9 +2,10 @@
 //! collide, so a list may mix them.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::responses;
-use crate::json::{Json, JsonExt};
+use crate::json::{self, Json, JsonExt};
 use crate::text::REDACTED;
 
 pub(crate) type Text<'j> = Option<Cow<'j, str>>;
@@ -59,7 +60,7 @@ impl<'j> Message<'j> {
     }
 
     pub(super) fn tool_result(id: &'j Json<'j>, content: &'j Json<'j>) -> Message<'j> {
-        Message { role: "tool", tool_call_id: id.text(), content: content.text(), ..Message::default() }
+        Message { role: "tool", tool_call_id: id.text(), content: quoted(content), ..Message::default() }
     }
 }
 
@@ -91,13 +92,13 @@ pub(crate) fn read<'j>(json: &'j Json<'j>, role: &'j str, emit: Emit<'_, 'j>) {
             "tool_call_id" => message.tool_call_id = value.text(),
             "tool_calls" => message.calls.extend(value.list().iter().map(call)),
             "function_call" => message.function_call = Some(Box::new(call(value))),
-            "refusal" => aside = value.text(),
-            "reasoning_content" | "reasoning"
+            "refusal" => aside = value.text().filter(|text| !text.is_empty()).or(aside),
+            "reasoning_content" | "reasoning" | "thinking"
                 if value.str().is_some_and(|text| !text.is_empty()) && message.parts.is_empty() =>
             {
                 message.parts.push(Part { tag: "reasoning", text: value.text(), ..Part::default() });
             }
-            "audio" => aside = value.at("transcript").text(),
+            "audio" => aside = value.at("transcript").text().or(aside),
             _ => {}
         }
     }
@@ -107,6 +108,11 @@ pub(crate) fn read<'j>(json: &'j Json<'j>, role: &'j str, emit: Emit<'_, 'j>) {
     // Something that is no message at all is kept, as the text of one.
     let is_stranger = !has_role && message.calls.is_empty() && !json.is_null();
     let results = match body {
+        // A tool's own JSON may have a `type` that is no kind of part.
+        Some(body @ Json::Object(_)) if message.role == "tool" && !body.tag().starts_with("tool_") => {
+            message.content = quoted(body);
+            0
+        }
         Some(body) => content(body, &mut message, emit),
         None if is_stranger => {
             message.content = json.text();
@@ -151,7 +157,14 @@ fn content<'j>(content: &'j Json<'j>, message: &mut Message<'j>, emit: Emit<'_, 
 }
 
 pub(super) fn part<'j>(block: &'j Json<'j>) -> Part<'j> {
-    let text = || block.first(&["text", "content", "refusal", "thinking"]).text();
+    let text = || match block.first(&["text", "content", "refusal", "thinking"]) {
+        // Mistral's thinking is a list of text parts.
+        Json::Array(parts) if parts.iter().all(|part| part.tag() == "text") => {
+            Some(parts.iter().filter_map(|part| part.at("text").str()).collect::<String>().into())
+        }
+        text => text.text(),
+    };
+    let signature = || block.at("signature").text().filter(|signature| !signature.is_empty());
     let modality = block.at("modality").str().unwrap_or_default();
     match block.tag() {
         "" | "text" | "input_text" | "output_text" | "refusal" => {
@@ -160,31 +173,69 @@ pub(super) fn part<'j>(block: &'j Json<'j>) -> Part<'j> {
         "thinking" | "redacted_thinking" | "reasoning" => Part {
             tag: "reasoning",
             text: text(),
-            signature: block.at("signature").text().filter(|signature| !signature.is_empty()),
+            signature: signature(),
             data: block.at("data").text(),
             ..Part::default()
         },
-        "image" | "image_url" | "input_image" => Part { tag: "image", url: url(block, "image"), ..Part::default() },
-        "input_audio" => Part { tag: "audio", url: url(block, "audio"), ..Part::default() },
-        "uri" | "blob" if ["image", "audio"].contains(&modality) => {
-            Part { tag: modality, url: url(block, modality), ..Part::default() }
+        "compaction" => Part {
+            tag: "text",
+            text: text(),
+            signature: signature(),
+            encrypted: block.at("encrypted_content").text(),
+            ..Part::default()
+        },
+        "fallback" if block.has("to") => {
+            let [from, to] = ["from", "to"].map(|end| block.at(end).at("model").str().unwrap_or("unknown"));
+            let why = block.at("trigger").at("category").str().map(|category| format!(" (refusal: {category})"));
+            let text = format!("{from} -> {to}{}", why.unwrap_or_default());
+            Part { tag: "fallback", text: Some(text.into()), ..Part::default() }
         }
-        tag => Part { tag, text: block.text(), ..Part::default() },
+        "image" | "image_url" | "input_image" => media(block, "image"),
+        "input_audio" => media(block, "audio"),
+        "uri" | "blob" if ["image", "audio"].contains(&modality) => media(block, modality),
+        tag => Part { tag, text: quoted(block), ..Part::default() },
     }
 }
 
-/// Where a block's media is: its URL, or a data URL made of its base64.
-pub(super) fn url<'j>(block: &'j Json<'j>, modality: &str) -> Text<'j> {
+/// Media without an address, such as an uploaded file, is kept as its block.
+fn media<'j>(block: &'j Json<'j>, tag: &'j str) -> Part<'j> {
+    let url = url(block, tag, None);
+    Part { tag, text: if url.is_none() { quoted(block) } else { None }, url, ..Part::default() }
+}
+
+/// JSON as the text of a message. Base64 sources are left out, as no backend could show them there.
+fn quoted<'j>(json: &'j Json<'j>) -> Text<'j> {
+    fn strip(json: &mut Json<'_>) {
+        match json {
+            _ if json.at("source").tag() == "base64" => *json.entry("source").entry("data") = json::string(REDACTED),
+            Json::Array(items) => Arc::make_mut(items).iter_mut().for_each(strip),
+            Json::Object(pairs) => Arc::make_mut(pairs).iter_mut().for_each(|(_, value)| strip(value)),
+            _ => {}
+        }
+    }
+    match json.text()? {
+        Cow::Owned(text) if text.contains(r#""base64""#) => {
+            let mut json = json.clone();
+            strip(&mut json);
+            Some(json.compact().into())
+        }
+        text => Some(text),
+    }
+}
+
+/// Where a block's media is: its URL, or a data URL made of its base64. `format` is for a block that names none.
+pub(super) fn url<'j>(block: &'j Json<'j>, modality: &str, format: Option<&str>) -> Text<'j> {
     let inner = block.first(&["image_url", "source", "input_audio", "image"]);
     let source = if inner.is_null() { block } else { inner };
     if let Some(url) = source.str().or(source.first(&["url", "uri"]).str()) {
         return Some(url.into());
     }
     let data = source.first(&["data", "content", "result"]).str()?;
-    Some(match (source.first(&["media_type", "mime_type"]).str(), source.first(&["format", "output_format"]).str()) {
-        _ if data == REDACTED => data.into(),
-        (Some(mime), _) => format!("data:{mime};base64,{data}").into(),
-        (None, format) => format!("data:{modality}/{};base64,{data}", format.unwrap_or("png")).into(),
+    let format = source.first(&["format", "output_format"]).str().or(format);
+    Some(match source.first(&["media_type", "mime_type", "mimeType"]).str() {
+        _ if data == REDACTED || data.starts_with("data:") => data.into(),
+        Some(mime) => format!("data:{mime};base64,{data}").into(),
+        None => format!("data:{modality}/{};base64,{data}", format.unwrap_or("png")).into(),
     })
 }
 

@@ -9,6 +9,7 @@ mod usage;
 
 use std::borrow::Cow;
 
+pub(crate) use responses::images;
 pub(crate) use usage::Tokens;
 
 use crate::json::{Json, JsonExt};
@@ -27,6 +28,8 @@ pub(crate) struct Api {
     is_chunk: fn(&Json<'_>) -> bool,
     pub(crate) outputs: for<'j> fn(&'j Json<'j>, Emit<'_, 'j>),
     pub(crate) finish_reason: for<'j> fn(&'j Json<'j>) -> Option<&'j str>,
+    /// What a request and its response say that OpenInference has no attribute for.
+    pub(crate) details: for<'j> fn(&Json<'j>, &Json<'j>) -> Vec<(&'static str, Json<'j>)>,
     merger: for<'j> fn(&Json<'j>) -> Box<dyn stream::Merger<'j> + 'j>,
 }
 
@@ -45,13 +48,24 @@ impl Api {
 
 /// The messages of a request. The APIs use different keys, so one reader serves them all.
 pub(crate) fn inputs<'j>(request: &'j Json<'j>, emit: Emit<'_, 'j>) {
-    message::system(request.first(&["system", "instructions"]), emit);
+    let system = Some(request.at("system")).filter(|system| !system.is_null() && system.str() != Some(""));
+    message::system(system.unwrap_or(request.at("instructions")), emit);
     // In the Responses API a `prompt` object names a stored template.
     let prompt = Some(request.at("prompt")).filter(|prompt| prompt.pairs().is_empty());
     let messages = Some(request.first(&["messages", "input"])).filter(|list| !list.is_null());
     if let Some(list) = messages.or(prompt) {
         message::list(list, "user", emit);
     }
+}
+
+/// The prompts of a text completion.
+pub(crate) fn prompts<'j>(request: &'j Json<'j>) -> impl Iterator<Item = &'j str> {
+    request.at("prompt").list().iter().filter_map(JsonExt::str)
+}
+
+/// The choices of a text completion.
+pub(crate) fn completions<'j>(response: &'j Json<'j>) -> impl Iterator<Item = &'j str> {
+    response.at("choices").items().iter().filter_map(|choice| choice.at("text").str())
 }
 
 /// What an error body says.

@@ -22,6 +22,7 @@ pub(super) static API: Api = Api {
     is_chunk: |chunk| chunk.tag().starts_with("response."),
     outputs: |body, emit| message::list(body.at("output"), "assistant", emit),
     finish_reason,
+    details: |_, _| Vec::new(),
     merger: |_| Box::<Merger<'_>>::default(),
 };
 
@@ -36,24 +37,37 @@ fn finish_reason<'j>(body: &'j Json<'j>) -> Option<&'j str> {
     }
 }
 
+/// The URLs of the images that a response generated.
+pub(crate) fn images<'j>(request: &'j Json<'j>, response: &'j Json<'j>) -> impl Iterator<Item = Cow<'j, str>> {
+    let generated = response.at("output").items().iter().filter(|item| item.tag() == "image_generation_call");
+    generated.filter_map(|item| {
+        let format = request.at("tools").items().iter().find_map(|tool| tool.at("output_format").str());
+        message::url(item, "image", format)
+    })
+}
+
 /// An input or output item that is not a message, as one.
 pub(super) fn item<'j>(item: &'j Json<'j>) -> Message<'j> {
     let mut message = Message { role: "assistant", ..Message::default() };
     let id = item.first(&["call_id", "id"]);
     match item.tag() {
         "reasoning" => {
-            let texts = ["summary", "content"].into_iter().flat_map(|key| item.at(key).list());
-            let texts: Vec<_> = texts.filter_map(|part| part.at("text").str().or(part.str())).collect();
+            let mut texts = ["summary", "content"].into_iter().filter_map(|key| {
+                let parts = item.at(key).list().iter();
+                let texts: Vec<_> = parts.filter_map(|part| part.at("text").str().or(part.str())).collect();
+                (!texts.is_empty()).then(|| Cow::from(texts.join("\n")))
+            });
             message.parts.push(Part {
                 tag: "reasoning",
-                text: (!texts.is_empty()).then(|| texts.join("\n").into()),
+                text: texts.next(),
                 id: item.at("id").text(),
                 encrypted: item.at("encrypted_content").text(),
                 ..Part::default()
             });
+            message.parts.extend(texts.map(|text| Part { tag: "reasoning", text: Some(text), ..Part::default() }));
         }
         "image_generation_call" => {
-            message.parts.push(Part { tag: "image", url: message::url(item, "image"), ..Part::default() })
+            message.parts.push(Part { tag: "image", url: message::url(item, "image", None), ..Part::default() })
         }
         tag if tag.ends_with("_call_output") => return Message::tool_result(id, item.at("output")),
         tag if tag.ends_with("_call") => {
@@ -147,7 +161,9 @@ impl<'j> Merger<'j> {
                 None => latest.unwrap_or(0),
             }
         });
-        self.items.entry(index).or_insert_with(|| json::object([("type", json::string(tag))]))
+        self.items
+            .entry(index)
+            .or_insert_with(|| json::object([("type", json::string(tag)), ("id", chunk.at("item_id").clone())]))
     }
 }
 

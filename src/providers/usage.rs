@@ -65,6 +65,21 @@ impl Tokens {
         }
     }
 
+    /// Finds the counts in a response. Groq and Moonshot stream them in places of their own, and Ollama has no
+    /// `usage`.
+    pub(crate) fn of_response(body: &Json<'_>) -> Tokens {
+        let usage = Some(body.at("usage")).filter(|usage| !usage.is_null()).or_else(|| {
+            let mut places = [body.at("x_groq")].into_iter().chain(body.at("choices").items());
+            places.find(|place| place.has("usage")).map(|place| place.at("usage"))
+        });
+        usage.map(Tokens::read).unwrap_or_else(|| {
+            let mut tokens = Tokens::default();
+            tokens.set(Count::Prompt, body.at("prompt_eval_count").int());
+            tokens.set(Count::Completion, body.at("eval_count").int());
+            tokens
+        })
+    }
+
     /// Reads a provider's `usage` object, or the `tokens` field.
     pub(crate) fn read(usage: &Json<'_>) -> Tokens {
         let input = usage.first(&["prompt_tokens_details", "input_tokens_details"]);

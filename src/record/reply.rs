@@ -10,6 +10,7 @@ use crate::json::{self, Json, JsonExt};
 use crate::privacy;
 use crate::providers::{self, Api, Tokens};
 use crate::schema::{Kind, Role, Slot};
+use crate::text::REDACTED;
 
 type Parsed<'a> = Option<Json<'a>>;
 
@@ -59,7 +60,7 @@ impl Reply {
         self.api = Api::of_response(json);
         self.model = json.at("model").str().filter(|model| !model.is_empty()).map(SmolStr::from);
         self.finish_reason = self.api.and_then(|api| (api.finish_reason)(json)).map(SmolStr::from);
-        self.tokens = Tokens::read(json.at("usage"));
+        self.tokens = Tokens::of_response(json);
         let complaint = providers::complaint(json)?;
         Some(Failure {
             cause: Cause::Payload,
@@ -107,13 +108,18 @@ impl Record {
         let (merged, first_token) = chunks.merge();
         reply.first_token = first_token.and_then(|at| at.duration_since(self.start).ok());
         reply.unreadable_chunk = merged.unreadable;
+        let is_plain = !merged.text.is_empty() && !merged.unreadable;
         // An API's stream that runs dry before its last chunk was cut short.
-        self.progress.outcome |= merged.finished || (chunks.exhausted && merged.body.is_none());
+        self.progress.outcome |= merged.finished || (chunks.exhausted && (merged.body.is_none() || is_plain));
         if chunks.is_cut() {
             self.loss = self.loss.max(Loss::Cut);
         }
-        if !merged.text.is_empty() && merged.body.is_none() && self.fields.get(Slot::OutputMessages).is_none() {
-            let message = json::object([("role", json::string("assistant")), ("content", json::string(&merged.text))]);
+        if !merged.text.is_empty() && self.fields.get(Slot::OutputMessages).is_none() {
+            // A chunk that could not be read may echo the request.
+            let is_hidden = self.privacy.hides(Kind::Llm, Slot::Output)
+                || (merged.unreadable && privacy::bodies::hides_unreadable(self.privacy, Slot::Response));
+            let text = if is_hidden { REDACTED } else { &merged.text };
+            let message = json::object([("role", json::string("assistant")), ("content", json::string(text))]);
             let value = Value::Text(message.compact().into());
             self.fields.set(Field { name: "output_messages", role: Role::of(Slot::OutputMessages), value });
         }
