@@ -22,7 +22,7 @@ use crate::schema::{Class, EventKind, Site, Slot};
 /// A layer cannot hide fields from its siblings, so without this the host's formatter prints every
 /// payload as the context of each log line. The wrapped layer still sees every span and ordinary event.
 /// Of jido spans it sees names, ids, counts and errors, and not their other text; nor does it see
-/// `jido.record`, chunk or `ret` events.
+/// `jido.record`, chunk or `ret` events. A `ret` event is known by its span, so give it no higher level than that.
 ///
 /// ```
 /// use tracing_subscriber::{EnvFilter, fmt, prelude::*};

@@ -189,6 +189,9 @@ impl Editor {
                     self.messages(value, Side { text: true, ..self.output() })
                 }
                 key if INPUT_KEYS.contains(&key) => self.messages(value, self.input()),
+                "content" if is_response && self.output().text && !self.output().all => {
+                    self.parts(value, self.output())
+                }
                 key if is_response && OUTPUT_KEYS.contains(&key) => self.messages(value, self.output()),
                 key if TOOL_KEYS.contains(&key) && privacy.on(Hide::LlmTools) && !value.list().is_empty() => {
                     self.hide(value)

@@ -143,7 +143,9 @@ fn strings_after(text: &[u8], mut at: usize, key_quote: Option<Quote>, mut repor
             (Some(b'"'), _) if &text[at..word_end] == b"b" => at = word_end,
             (Some(b' '), _) if let Some(value) = first_field(text, word_end) => at = value,
             (_, Some(b'[')) => (at, in_list) = (quote_at + 1, true),
-            (_, Some(b',')) if in_list => at = quote_at + 1,
+            // As `serde_json::Value` prints a list.
+            (Some(b' '), _) if text[at..].starts_with(b"Array [") => at = word_end,
+            (_, Some(b',' | b')')) if in_list => at = quote_at + 1,
             // An escaped line break, in laid-out text that is itself inside a string.
             (_, Some(b'n' | b'r' | b't')) if quote_at > at => at = quote_at + 1,
             (_, Some(&mark @ (b'"' | b'\''))) => {

@@ -1,0 +1,263 @@
+//! Each kind of content carries its own canary, in every place that it can take.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tracing::{error, info, info_span, warn};
+
+use crate::{assert_absent, assert_present, common, hiding, sent};
+
+const ASKED: &str = "canary-asked";
+const EARLIER_CALL: &str = "canary-earlier-call";
+const IMAGE: &str = "canary-image";
+const TOOL: &str = "canary-tool";
+const PARAMETER: &str = "canary-parameter";
+const PROMPT: &str = "canary-prompt";
+const SAID: &str = "canary-said";
+const CALL: &str = "canary-call";
+const CHOICE: &str = "canary-choice";
+
+/// What each switch hides of a model call. Everything else must stay.
+const HIDDEN: [(&str, &[&str]); 11] = [
+    ("INPUTS", &[ASKED, EARLIER_CALL, IMAGE, TOOL, PROMPT]),
+    ("INPUT_MESSAGES", &[ASKED, EARLIER_CALL, IMAGE, PROMPT]),
+    ("INPUT_TEXT", &[ASKED, PROMPT]),
+    ("INPUT_IMAGES", &[IMAGE]),
+    ("LLM_TOOLS", &[TOOL]),
+    ("LLM_INVOCATION_PARAMETERS", &[PARAMETER]),
+    ("PROMPTS", &[PROMPT]),
+    ("OUTPUTS", &[SAID, CALL, CHOICE]),
+    ("OUTPUT_MESSAGES", &[SAID, CALL, CHOICE]),
+    ("OUTPUT_TEXT", &[SAID, CHOICE]),
+    ("CHOICES", &[CHOICE]),
+];
+const ALL: [&str; 9] = [ASKED, EARLIER_CALL, IMAGE, TOOL, PARAMETER, PROMPT, SAID, CALL, CHOICE];
+
+/// Requests and their responses.
+fn exchanges() -> Vec<(Value, Value)> {
+    let (url, source) = (format!("data:image/png;base64,{IMAGE}"), json!({"type": "base64", "data": IMAGE}));
+    let tools = json!([{"name": "f", "description": TOOL}]);
+    let call = |arguments| json!([{"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}}]);
+    let chat = (
+        json!({"model": "m", "stop": [PARAMETER], "tools": tools, "prediction": {"type": "content", "content": ASKED}, "messages": [
+            {"role": "system", "content": ASKED},
+            {"role": "user", "content": [
+                {"type": "text", "text": ASKED},
+                {"type": "image_url", "image_url": {"url": url}},
+                {"type": "image_url", "image_url": format!("https://example.com/{IMAGE}")},
+                {"type": "file", "file": {"file_data": url}},
+            ]},
+            {"role": "user", "content": ASKED, "images": [IMAGE]},
+            {"role": "assistant", "tool_calls": call(EARLIER_CALL)},
+            {"role": "tool", "content": [{"type": "text", "name": ASKED, ASKED: 1}]},
+            {"role": "tool", "content": json!({"screenshot": url}).to_string()},
+        ]}),
+        json!({"choices": [{"logprobs": {"content": [{"token": SAID}]}, "message": {
+            "role": "assistant", "content": SAID, "refusal": SAID, "reasoning_content": SAID, "tool_calls": call(CALL),
+            "audio": {"transcript": SAID}, "annotations": [{"name": SAID}]}}]}),
+    );
+    let anthropic = (
+        json!({"system": [{"type": "text", "text": ASKED}], "stop_sequences": [PARAMETER], "tools": tools, "messages": [
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": "f", "input": {"q": EARLIER_CALL}}]},
+            {"role": "user", "content": [
+                {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": ASKED}, {"type": "image", "source": source}]},
+                {"type": "image", "source": {"type": "file", "file_id": IMAGE}},
+                {"type": "document", "title": ASKED, "source": {"type": "content", "content": [{"type": "image", "source": source}]}},
+                {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": tools[0]}},
+            ]},
+        ]}),
+        json!({"type": "message", "role": "assistant", "stop_sequence": PARAMETER, "stop_details": {"explanation": SAID}, "content": [
+            {"type": "thinking", "thinking": SAID},
+            {"type": "text", "text": SAID, "citations": [{"type": "char_location", "cited_text": ASKED}]},
+            {"type": "web_search_tool_result", "content": [{"title": SAID}]},
+            {"type": "tool_use", "id": "c", "name": "f", "input": {"q": CALL}},
+        ]}),
+    );
+    let stored = json!({"id": "p", "variables": {"name": PROMPT}});
+    let responses = (
+        json!({"instructions": ASKED, "prompt": stored, "tools": tools, "text": {"verbosity": PARAMETER}, "input": [
+            {"role": "user", "content": [{"type": "input_text", "text": ASKED}, {"type": "input_image", "image_url": url}]},
+            {"type": "function_call", "name": "f", "arguments": EARLIER_CALL},
+            {"type": "function_call_output", "output": {"id": ASKED}},
+            {"type": "computer_call_output", "output": {"type": "computer_screenshot", "image_url": url}},
+            {"type": "mcp_list_tools", "tools": tools},
+        ]}),
+        json!({"object": "response", "instructions": ASKED, "prompt": stored, "tools": tools, "text": {"verbosity": PARAMETER},
+            "output_text": SAID, "output": [
+            {"type": "reasoning", "summary": [{"type": "summary_text", "text": SAID}]},
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": SAID}]},
+            {"type": "custom_tool_call", "name": "f", "input": CALL},
+            {"type": "mcp_list_tools", "tools": tools},
+        ]}),
+    );
+    let completion = (
+        json!({"prompt": [PROMPT], "suffix": PROMPT}),
+        json!({"choices": [{"text": CHOICE, "logprobs": {CHOICE: 0}}]}),
+    );
+    vec![chat, anthropic, responses, completion]
+}
+
+fn whole_bodies() {
+    for (request, response) in exchanges() {
+        info_span!("jido.composer.llm", request = %request, response = %response);
+    }
+}
+
+#[test]
+fn each_switch_hides_its_content_everywhere_and_no_other() {
+    assert_present(&sent(common::builder(&[]), whole_bodies), &ALL);
+    for (switch, hidden) in HIDDEN {
+        println!("{switch}");
+        let bytes = sent(hiding(switch), whole_bodies);
+        for canary in ALL {
+            if hidden.contains(&canary) { assert_absent(&bytes, canary) } else { assert_present(&bytes, &[canary]) }
+        }
+    }
+}
+
+#[test]
+fn hidden_content_stays_hidden_in_any_field_stream_or_broken_text() {
+    let rng = &mut Rng::with_seed(1);
+    for (switch, hidden) in HIDDEN {
+        println!("{switch}");
+        let bytes = sent(hiding(switch), || {
+            for (request, response) in exchanges() {
+                let (asked, answered) = (request.to_string(), response.to_string());
+                for _ in 0..5 {
+                    let (request, response) =
+                        (&asked[..rng.usize(..asked.len())], &answered[..rng.usize(..answered.len())]);
+                    info_span!("jido.composer.llm", request, response);
+                }
+                info_span!("jido.composer.llm", request = ?request, response = ?response);
+                let (messages, tools) = (&request["messages"], &request["tools"]);
+                info_span!("jido.composer.llm", input_messages = %messages, conversation = %messages, input = %messages, tools = %tools);
+                info_span!("chat", gen_ai.operation.name = "chat", gen_ai.input.messages = %messages, gen_ai.tool.definitions = %tools);
+                let last = json!({"type": "response.completed", "response": response});
+                info_span!("jido.composer.llm", response = %last);
+                info_span!("jido.composer.llm").in_scope(|| info!(name: "jido.composer.llm.chunk", chunk = %last));
+                info_span!("jido.composer.llm").in_scope(|| info!(name: "jido.composer.llm.chunk", chunk = ?last));
+            }
+        });
+        hidden.iter().for_each(|canary| assert_absent(&bytes, canary));
+    }
+}
+
+/// JSON that no provider has defined, with the canary as a key or under keys that are harmless elsewhere.
+fn novelty(rng: &mut Rng, canary: &str, depth: u8) -> Value {
+    let key =
+        rng.choice(["name", "id", "type", "status", "arguments", "input", "data", "url", "text", canary]).unwrap();
+    match rng.u8(..3) {
+        _ if depth == 0 => canary.into(),
+        0 => json!([novelty(rng, canary, depth - 1)]),
+        _ => json!({key: novelty(rng, canary, depth - 1)}),
+    }
+}
+
+/// Adds unknown keys to objects at random, and unknown blocks to content.
+fn plant(rng: &mut Rng, json: &mut Value, canary: &str) {
+    let depth = rng.u8(..3);
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|item| plant(rng, item, canary)),
+        Value::Object(pairs) => {
+            for key in ["messages", "message", "choices", "content", "output", "summary", "tool_calls", "function"] {
+                pairs.get_mut(key).into_iter().for_each(|value| plant(rng, value, canary));
+            }
+            if let Some(Value::Array(blocks)) = pairs.get_mut("content") {
+                blocks.push(json!({"type": "hologram", "name": canary, "input": novelty(rng, canary, depth)}));
+            }
+            if rng.bool() {
+                pairs.insert("novel".into(), novelty(rng, canary, depth));
+            }
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn unknown_keys_and_blocks_are_hidden_with_the_text_around_them() {
+    let rng = &mut Rng::with_seed(2);
+    for (switch, hidden) in HIDDEN.into_iter().filter(|(_, hidden)| hidden.contains(&ASKED) || hidden.contains(&SAID)) {
+        println!("{switch}");
+        let bytes = sent(hiding(switch), || {
+            for (mut request, mut response) in (0..15).flat_map(|_| exchanges()) {
+                plant(rng, if hidden[0] == ASKED { &mut request } else { &mut response }, hidden[0]);
+                info_span!("jido.composer.llm", request = %request, response = %response);
+            }
+        });
+        assert_absent(&bytes, hidden[0]);
+    }
+}
+
+#[test]
+fn an_unknown_api_leaks_nothing_through_keys_that_it_shares() {
+    let bytes =
+        sent(hiding("INPUT_TEXT"), || _ = info_span!("jido.composer.llm", request = %json!({"message": ASKED})));
+    assert_absent(&bytes, ASKED);
+    let bytes =
+        sent(hiding("OUTPUT_TEXT"), || _ = info_span!("jido.composer.llm", response = %json!({"id": SAID, SAID: 1})));
+    assert_absent(&bytes, SAID);
+}
+
+/// A run with `input` in every input, event, error and unrecognised field.
+fn run_with(input: &str, output: &str) {
+    let _agent =
+        info_span!("jido.composer.agent", name = "helper", query = input, input, note = input, result = output)
+            .entered();
+    warn!(detail = input, "about {input}");
+    info_span!("jido.composer.iteration", input, output).in_scope(|| {
+        let messages = |text| json!([{"role": "user", "content": text}]).to_string();
+        info_span!(
+            "jido.composer.llm",
+            model = "gpt-4o",
+            input_messages = messages(input),
+            output_messages = messages(output),
+            tokens.total = 7
+        );
+        info_span!("jido.composer.llm", response = %json!({"error": {"type": "bad_input", "message": input}}));
+        info_span!(
+            "jido.composer.llm",
+            llm.input_messages.a = input,
+            "llm.input_messages.0.message.content" = input,
+            template = input
+        )
+        .in_scope(|| info!(name: "jido.composer.llm.chunk", delta = output));
+        info_span!(
+            "jido.composer.tool.lookup",
+            city = input,
+            error = &std::io::Error::other(input) as &dyn std::error::Error
+        );
+        info_span!("jido.composer.tool", arguments = input, params = input, result = output)
+            .in_scope(|| error!(error = input));
+        info_span!(
+            "tool",
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.call.arguments = input,
+            gen_ai.tool.call.result = output
+        );
+    });
+    info_span!("jido.composer.retriever", query = input, documents = %json!([output]));
+    info_span!("jido.composer.reranker", query = input, documents = %json!([input]), output_documents = %json!([output]));
+    info_span!("jido.composer.embedding", text = input, output);
+    info_span!("jido.composer.prompt", template = input, variables = %json!({"a": input}), output);
+    info_span!("jido.composer.guardrail", input.value = input, output.value = output);
+    info_span!("jido.agent_server.signal", signal_type = "x", data = input, result = output, error = input);
+}
+
+#[test]
+fn the_broad_switches_cover_every_span_event_and_error() {
+    for (switch, hidden, shown) in [("INPUTS", ASKED, SAID), ("OUTPUTS", SAID, ASKED)] {
+        let bytes = sent(hiding(switch), || run_with(ASKED, SAID));
+        assert_absent(&bytes, hidden);
+        assert_present(&bytes, &[shown]);
+    }
+}
+
+#[test]
+fn redaction_leaves_only_structure() {
+    let bytes = sent(common::builder(&[("JIDO_REDACT_SENSITIVE", "yes")]), || {
+        whole_bodies();
+        run_with(ASKED, SAID);
+        info_span!("jido.composer.tool", user_id = ASKED, metadata = ASKED, tags = ASKED, description = ASKED);
+    });
+    assert_absent(&bytes, "canary");
+    assert_present(&bytes, &["helper", "lookup", "gpt-4o", "bad_input", "llm.token_count.total"]);
+}
