@@ -167,9 +167,8 @@ pub(super) fn part<'j>(block: &'j Json<'j>) -> Part<'j> {
     let signature = || block.at("signature").text().filter(|signature| !signature.is_empty());
     let modality = block.at("modality").str().unwrap_or_default();
     match block.tag() {
-        "" | "text" | "input_text" | "output_text" | "refusal" => {
-            Part { tag: "text", text: text().or_else(|| block.text()), ..Part::default() }
-        }
+        "" => Part { tag: "text", text: text().or_else(|| block.text()), ..Part::default() },
+        "text" | "input_text" | "output_text" | "refusal" => Part { tag: "text", text: text(), ..Part::default() },
         "thinking" | "redacted_thinking" | "reasoning" => Part {
             tag: "reasoning",
             text: text(),

@@ -136,3 +136,8 @@ fn reasoning_is_read_as_compatible_servers_write_it() {
         assert_eq!(lines, ["0.contents.0.text = Hm", "0.contents.0.type = reasoning", "0.role = assistant"]);
     }
 }
+
+#[test]
+fn a_text_block_without_text_says_nothing() {
+    assert_eq!(sent(json!({"type": "text", "text": null})), ["0.contents.0.type = text"]);
+}
