@@ -134,14 +134,17 @@ fn first_field(text: &[u8], at: usize) -> Option<usize> {
 /// Reports the string that starts at `at`, also inside `Some(..)` and its like, or each string of a list.
 fn strings_after(text: &[u8], mut at: usize, key_quote: Option<Quote>, mut report: impl FnMut(Range<usize>)) {
     let run = |from: usize, is: fn(&u8) -> bool| from + text[from..].iter().take_while(|b| is(b)).count();
-    let mut in_list = false;
+    let (mut in_list, mut in_struct) = (false, false);
     loop {
         at = run(at, u8::is_ascii_whitespace);
         let (word_end, quote_at) = (run(at, u8::is_ascii_alphanumeric), run(at, |b| *b == b'\\'));
         match (text.get(word_end), text.get(quote_at)) {
             (Some(b'('), _) if word_end > at => at = word_end + 1,
             (Some(b'"'), _) if &text[at..word_end] == b"b" => at = word_end,
-            (Some(b' '), _) if let Some(value) = first_field(text, word_end) => at = value,
+            // Only once, or a chain of such keys would be walked again from each of them.
+            (Some(b' '), _) if !in_struct && let Some(value) = first_field(text, word_end) => {
+                (at, in_struct) = (value, true)
+            }
             (_, Some(b'[')) => (at, in_list) = (quote_at + 1, true),
             // As `serde_json::Value` prints a list.
             (Some(b' '), _) if text[at..].starts_with(b"Array [") => at = word_end,
