@@ -30,7 +30,7 @@ pub(super) fn write(draft: &mut Draft<'_>) -> Name {
     output(draft, response.as_ref());
     parameters(draft, api, body);
     prompt::template(draft);
-    tools(draft, body, answer);
+    tools(draft, body, api.and_then(|api| (api.tools)(body, answer)));
     input(draft, request.as_ref());
     if let Some(api) = api {
         beside_messages(draft, api, body, answer);
@@ -227,12 +227,14 @@ fn parameter(value: &Value) -> Json<'_> {
     }
 }
 
-fn tools(draft: &mut Draft<'_>, request: &Json<'_>, response: &Json<'_>) {
-    // A Responses reply repeats the tools with their defaults filled in, and those of a stored prompt.
-    let echoed = Some(response.at("tools")).filter(|tools| !tools.items().is_empty());
+fn tools(draft: &mut Draft<'_>, request: &Json<'_>, offered: Option<Vec<&Json<'_>>>) {
     let source = draft.source(Slot::Tools);
     let given = source.as_ref().map(|source| draft.payload(source).json.unwrap_or(json::string(&source.text)));
-    for (index, tool) in given.as_ref().or(echoed).unwrap_or(request.first(TOOL_KEYS)).list().iter().enumerate() {
+    let tools = match (&given, offered) {
+        (None, Some(offered)) => offered,
+        (given, _) => given.as_ref().unwrap_or(request.first(TOOL_KEYS)).list().iter().collect(),
+    };
+    for (index, tool) in tools.into_iter().enumerate() {
         draft.put_item(Item::new("llm.tools", index), "tool.json_schema", tool.text().map(String::from));
     }
 }

@@ -20,12 +20,45 @@ pub(super) static API: Api = Api {
     is_chunk: |chunk| ["message_", "content_block_", "ping"].iter().any(|start| chunk.tag().starts_with(start)),
     outputs: |body, emit| message::read(body, "assistant", emit),
     finish_reason: |body| body.at("stop_reason").str(),
+    tools: |request, _| changed_tools(request),
     details,
     merger: |_| {
         let body = json::object([("type", json::string("message")), ("role", json::string("assistant"))]);
         Box::new(Merger { body, blocks: BTreeMap::new(), started: false, stopped: false })
     },
 };
+
+fn history<'a, 'j>(request: &'a Json<'j>) -> impl Iterator<Item = &'a Json<'j>> {
+    request.at("messages").items().iter().flat_map(|message| message.at("content").items())
+}
+
+/// The tools on offer after the conversation has added or removed some.
+fn changed_tools<'j>(request: &'j Json<'j>) -> Option<Vec<&'j Json<'j>>> {
+    let changes = history(request).flat_map(|block| match block.tag() {
+        "compaction" => block.at("tool_changes").items(),
+        "tool_addition" | "tool_removal" => std::slice::from_ref(block),
+        _ => &[],
+    });
+    let mut changes = changes.peekable();
+    changes.peek()?;
+    let name = |tool: &'j Json<'j>| tool.first(&["name", "mcp_server_name", "server_name"]).str();
+    // Each tool by name, with its place in the list while it is on offer.
+    let mut known = BTreeMap::new();
+    let listed = request.at("tools").items();
+    for (place, tool) in listed.iter().enumerate() {
+        known.insert(name(tool).ok_or(place), (Some(place), tool));
+    }
+    for (place, change) in (listed.len()..).zip(changes) {
+        let tool = change.at("tool");
+        if tool.has("definition") {
+            known.insert(name(tool.at("definition")).ok_or(place), (Some(place), tool.at("definition")));
+        } else if let Some((offered, _)) = known.get_mut(&name(tool).ok_or(place)) {
+            *offered = offered.or(Some(place)).filter(|_| change.tag() == "tool_addition");
+        }
+    }
+    let offered: BTreeMap<_, _> = known.into_values().filter_map(|(place, tool)| Some((place?, tool))).collect();
+    Some(offered.into_values().collect())
+}
 
 /// Under the names that the official instrumentor uses in `metadata`.
 fn details<'j>(request: &Json<'j>, response: &Json<'j>) -> Vec<(&'static str, Json<'j>)> {
@@ -40,8 +73,7 @@ fn details<'j>(request: &Json<'j>, response: &Json<'j>) -> Vec<(&'static str, Js
             servers.push((id(block), block.at("server_name").clone()));
         }
     }
-    let history = request.at("messages").items().iter().flat_map(|message| message.at("content").items());
-    for block in history.chain(said) {
+    for block in history(request).chain(said) {
         for (key, value) in block.pairs() {
             match &**key {
                 "caller" if !["", "direct"].contains(&value.tag()) => callers.push((id(block), value.clone())),

@@ -20,6 +20,7 @@ pub(super) static API: Api = Api {
         let reasons = body.at("choices").items().iter().map(|choice| choice.at("finish_reason"));
         reasons.chain([body.at("done_reason")]).find_map(word)
     },
+    tools: |_, _| None,
     details: |_, _| Vec::new(),
     merger: |_| Box::<Merger<'_>>::default(),
 };

@@ -28,6 +28,8 @@ pub(crate) struct Api {
     is_chunk: fn(&Json<'_>) -> bool,
     pub(crate) outputs: for<'j> fn(&'j Json<'j>, Emit<'_, 'j>),
     pub(crate) finish_reason: for<'j> fn(&'j Json<'j>) -> Option<&'j str>,
+    /// The tools that were on offer, where a request and its response show others than the request lists.
+    pub(crate) tools: for<'j> fn(&'j Json<'j>, &'j Json<'j>) -> Option<Vec<&'j Json<'j>>>,
     /// What a request and its response say that OpenInference has no attribute for.
     pub(crate) details: for<'j> fn(&Json<'j>, &Json<'j>) -> Vec<(&'static str, Json<'j>)>,
     merger: for<'j> fn(&Json<'j>) -> Box<dyn stream::Merger<'j> + 'j>,

@@ -22,6 +22,8 @@ pub(super) static API: Api = Api {
     is_chunk: |chunk| chunk.tag().starts_with("response."),
     outputs: |body, emit| message::list(body.at("output"), "assistant", emit),
     finish_reason,
+    // A reply repeats the tools with their defaults filled in, and those of a stored prompt.
+    tools: |_, response| Some(Vec::from_iter(response.at("tools").items())).filter(|tools| !tools.is_empty()),
     details: |_, _| Vec::new(),
     merger: |_| Box::<Merger<'_>>::default(),
 };

@@ -131,3 +131,16 @@ fn tools_that_a_response_echoes_stand_for_those_requested() {
 fn an_empty_system_prompt_is_no_message() {
     assert_eq!(inputs(&call(json!({"system": "", "messages": ["Hi"]}), "{}")), ["0.content = Hi", "0.role = user"]);
 }
+
+#[test]
+fn tools_added_or_removed_in_the_conversation_count() {
+    let change = |tag, name| json!({"type": tag, "tool": {"type": "tool_reference", "name": name}});
+    let changes = json!([
+        change("tool_removal", "a"),
+        {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "c"}}},
+        {"type": "compaction", "tool_changes": [change("tool_removal", "b"), change("tool_addition", "a")]},
+    ]);
+    let request = json!({"tools": [{"name": "a"}, {"name": "b"}], "messages": [{"role": "user", "content": changes}]});
+    let expected = [r#"0.tool.json_schema = {"name":"c"}"#, r#"1.tool.json_schema = {"name":"a"}"#];
+    assert_eq!(under(&call(request, json!({"content": []})), "llm.tools."), expected);
+}
