@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use super::vars::{Var, Vars};
@@ -10,6 +10,9 @@ use crate::Error;
 
 const TRACES_PATH: &str = "/v1/traces";
 const GRPC_PORT: u16 = 4317;
+/// How the labels of PEM sections end.
+const CERTIFICATE: &str = "CERTIFICATE";
+const PRIVATE_KEY: &str = "PRIVATE KEY";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -44,7 +47,8 @@ impl Endpoint {
         }
         let mut headers = parse_headers(vars.get("PHOENIX_CLIENT_HEADERS"))?;
         if let Some(key) = vars.get("PHOENIX_API_KEY") {
-            let bearer = format!("Bearer {}", key.value.trim_start_matches("Bearer "));
+            let prefixed = key.value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+            let bearer = format!("Bearer {}", prefixed.map_or(key.value, |(_, token)| token.trim()));
             headers.insert(AUTHORIZATION, secret(&bearer).ok_or_else(|| key.discreet_error("one line of text"))?);
         }
         Ok(Endpoint { is_phoenix: true, headers, ..Endpoint::new(url, protocol, var, vars)? })
@@ -71,7 +75,14 @@ impl Endpoint {
         if protocol == Protocol::Http && var.name != "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" {
             url = with_traces_path(var, &url)?;
         }
-        let identity = read_pem(vars.otlp("CLIENT_CERTIFICATE"))?.zip(read_pem(vars.otlp("CLIENT_KEY"))?);
+        let identity = match (vars.otlp("CLIENT_CERTIFICATE"), vars.otlp("CLIENT_KEY")) {
+            (Some(chain), Some(key)) => Some((read_pem(chain, CERTIFICATE)?, read_pem(key, PRIVATE_KEY)?)),
+            (Some(chain), None) => return Err(chain.discreet_error("a path only with OTEL_EXPORTER_OTLP_CLIENT_KEY")),
+            (None, Some(key)) => {
+                return Err(key.discreet_error("a path only with OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE"));
+            }
+            (None, None) => None,
+        };
         let headers = parse_headers(vars.otlp("HEADERS"))?;
         Ok(Endpoint { headers, identity, ..Endpoint::new(url, protocol, chosen.unwrap_or(var), vars)? })
     }
@@ -87,7 +98,7 @@ impl Endpoint {
             gzip: vars.otlp("COMPRESSION").map_or(Ok(false), |var| var.choice(&[("gzip", true), ("none", false)]))?,
             // By the specification, 0 is no limit.
             timeout: Duration::from_millis(if timeout == 0 { u64::MAX } else { timeout }.min(u32::MAX.into())),
-            authorities: read_pem(vars.otlp("CERTIFICATE"))?,
+            authorities: vars.otlp("CERTIFICATE").map(|var| read_pem(var, CERTIFICATE)).transpose()?,
             identity: None,
         })
     }
@@ -112,7 +123,11 @@ impl Endpoint {
 }
 
 fn is_local(var: Var<'_>) -> bool {
-    ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| var.value.starts_with(host))
+    let is_this_machine =
+        |host: &str| ["localhost", "127.0.0.1", "[::1]"].iter().any(|own| own.eq_ignore_ascii_case(host));
+    format!("http://{}", var.value)
+        .parse()
+        .is_ok_and(|url: Uri| url.port().is_some() && url.host().is_some_and(is_this_machine))
 }
 
 /// A bare host gets `scheme`. Without one it must be this machine, as guessing `http` could expose a key.
@@ -146,11 +161,13 @@ fn with_traces_path(var: Var<'_>, url: &Uri) -> Result<Uri, Error> {
 fn parse_headers(var: Option<Var<'_>>) -> Result<HeaderMap, Error> {
     let Some(var) = var else { return Ok(HeaderMap::new()) };
     let header = |(name, value): (&str, String)| Some((HeaderName::try_from(name).ok()?, secret(&value)?));
-    var.pairs()?
-        .into_iter()
-        .map(header)
-        .collect::<Option<_>>()
-        .ok_or_else(|| var.discreet_error("HTTP header names, each with one line of text"))
+    let headers: Option<HeaderMap> = var.pairs()?.into_iter().map(header).collect();
+    let mut headers = headers.ok_or_else(|| var.discreet_error("HTTP header names, each with one line of text"))?;
+    // These describe the body, which is ours. Set-up guides often list the first.
+    for name in [CONTENT_TYPE, CONTENT_ENCODING, CONTENT_LENGTH] {
+        headers.remove(name);
+    }
+    Ok(headers)
 }
 
 fn secret(text: &str) -> Option<HeaderValue> {
@@ -159,14 +176,13 @@ fn secret(text: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
-fn read_pem(var: Option<Var<'_>>) -> Result<Option<Vec<u8>>, Error> {
-    let read = |var: Var<'_>| match std::fs::read(var.value) {
-        Ok(pem) if memchr::memmem::find(&pem, b"-----BEGIN").is_some() => Ok(pem),
-        Ok(_) => Err(var.error("the path of a PEM file")),
+fn read_pem(var: Var<'_>, label: &str) -> Result<Vec<u8>, Error> {
+    match std::fs::read(var.value) {
+        Ok(pem) if memchr::memmem::find(&pem, format!("{label}-----").as_bytes()).is_some() => Ok(pem),
+        Ok(_) => Err(var.error(format!("the path of a PEM file that holds a {}", label.to_lowercase()))),
         Err(_) if var.value.contains("-----BEGIN") => {
             Err(var.discreet_error("the path of a PEM file, not its content"))
         }
         Err(cause) => Err(var.error(format!("the path of a PEM file ({cause})"))),
-    };
-    var.map(read).transpose()
+    }
 }

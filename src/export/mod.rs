@@ -8,6 +8,7 @@ mod pace;
 mod sender;
 pub(crate) mod tree;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
@@ -29,8 +30,6 @@ use crate::voice::{Topic, Voice};
 
 /// The largest request, and the most bytes of records that travel as one [`Batch`].
 pub(crate) const BATCH_LIMIT: usize = 4_000_000;
-
-pub(crate) const DELIVERY: Topic = Topic("delivery", 0);
 
 /// What the stages after capture share.
 pub(crate) struct Shared {
@@ -61,11 +60,21 @@ impl Shared {
         self.voice.warn(Topic("cut", 0), || format!("{}; it was cut and marked `jido.content = cut`", cause()));
     }
 
-    /// Notes a delivery problem for `flush`, and warns of it.
-    fn trouble(&self, cause: &str, consequence: &str) {
+    /// Notes a loss for `flush`, and warns of it.
+    pub(crate) fn lose(&self, spans: usize, cause: &str) {
+        self.trouble("loss", cause, &format!("{spans} spans are lost"));
+    }
+
+    /// Each topic has its own rate, so that a warning of a delay cannot silence one of a loss.
+    fn trouble(&self, topic: &'static str, cause: &str, consequence: &str) {
         *self.ledger.trouble.lock() = Some(cause.to_owned());
-        self.voice.warn(DELIVERY, || format!("{cause}; {consequence}"));
-        self.voice.speak();
+        self.voice.warn(Topic(topic, 0), || format!("{cause}; {consequence}"));
+        self.speak();
+    }
+
+    /// Writes waiting lines on a thread of ours, which must outlive a layer that panics on one.
+    pub(crate) fn speak(&self) {
+        _ = catch_unwind(AssertUnwindSafe(|| self.voice.speak()));
     }
 }
 

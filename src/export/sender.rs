@@ -55,7 +55,7 @@ impl Sender {
             let parcels: Vec<_> = all.filter(|parcel| self.destination.accepts(&parcel.record)).collect();
             self.pack(&parcels);
             drop(batches);
-            self.shared.voice.speak();
+            self.shared.speak();
             match next {
                 Some(Mail::Flush(_done)) => _ = catch_unwind(AssertUnwindSafe(|| self.destination.flush())),
                 Some(Mail::Shutdown(_done)) => {
@@ -81,22 +81,29 @@ impl Sender {
         }
         let (mut spans, mut first, mut bytes) = (Vec::new(), 0, 0);
         for (index, parcel) in parcels.iter().enumerate() {
-            let span = self.translate(parcel);
+            let Ok(span) = catch_unwind(AssertUnwindSafe(|| self.translate(parcel))) else {
+                self.deliver(std::mem::take(&mut spans), &parcels[first..index], &CUTS);
+                (first, bytes) = (index + 1, 0);
+                parcel.meet(Fate::Failed);
+                self.shared.lose(1, "translating a span panicked");
+                continue;
+            };
             let size = wire_size(&span);
-            if bytes + size > BATCH_LIMIT && !spans.is_empty() {
+            if bytes + size > BATCH_LIMIT {
                 self.deliver(std::mem::take(&mut spans), &parcels[first..index], &CUTS);
                 (first, bytes) = (index, 0);
             }
             bytes += size;
             spans.push(span);
         }
-        if !spans.is_empty() {
-            self.deliver(spans, &parcels[first..], &CUTS);
-        }
+        self.deliver(spans, &parcels[first..], &CUTS);
     }
 
     /// A refused request is translated anew, which spares every other request a copy.
     fn deliver(&mut self, spans: Vec<SpanData>, parcels: &[&Parcel], cuts: &[usize]) {
+        if parcels.is_empty() || self.shared.pace.is_stopped() {
+            return parcels.iter().for_each(|parcel| parcel.meet(Fate::Shutdown));
+        }
         let sent = catch_unwind(AssertUnwindSafe(|| self.destination.send(spans, parcels, &self.shared)));
         let (lost, fate, cause) = match sent.unwrap_or_else(|_| Err(Refusal::Failed("a span exporter panicked".into())))
         {
@@ -125,7 +132,7 @@ impl Sender {
             parcel.meet(if index < lost { fate } else { Fate::Exported });
         }
         if let Some(cause) = cause {
-            self.shared.trouble(&cause, &format!("{lost} spans are lost"));
+            self.shared.lose(lost, &cause);
         }
     }
 }
@@ -175,7 +182,9 @@ fn shrink(span: &mut SpanData, limit: usize) -> bool {
             .is_some()
     };
     let kept = span.attributes.iter().take_while(fits).count();
-    changed |= kept < span.attributes.len();
+    let surplus = span.attributes.len() - kept;
+    changed |= surplus > 0;
+    span.dropped_attributes_count = span.dropped_attributes_count.saturating_add(surplus as u32);
     span.attributes.truncate(kept);
     if changed && !span.attributes.iter().any(|attribute| attribute.key.as_str() == keys::CONTENT) {
         span.attributes.push(KeyValue::new(keys::CONTENT, "cut"));

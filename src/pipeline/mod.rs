@@ -17,11 +17,12 @@ pub(crate) use worker::spawn;
 
 use crate::Error;
 use crate::config::Policies;
-use crate::export::{DELIVERY, Shared};
+use crate::export::Shared;
 use crate::host::Bridge;
 use crate::ledger::Stats;
 use crate::run::Table;
 use crate::telemetry::{Metrics, Tracers};
+use crate::voice::Topic;
 use inbox::Command;
 
 /// How much of a span's content anything will read.
@@ -60,6 +61,8 @@ pub(crate) struct Pipeline {
 #[derive(Default)]
 pub(crate) struct Lifecycle {
     closing: AtomicBool,
+    /// Shutdown used up its timeout.
+    ran_out: AtomicBool,
     verdict: OnceLock<Result<(), Error>>,
     /// How many losses `flush` has owned up to.
     reported: AtomicU64,
@@ -89,10 +92,11 @@ impl Pipeline {
     }
 
     pub(crate) fn flush(&self) -> Result<(), Error> {
-        if let Some(verdict) = self.lifecycle.verdict.get() {
-            return verdict.clone();
+        let in_time = self.is_shut_down() || self.wait_for(Command::Flush, Instant::now());
+        // The worker takes no command after a shutdown's, so only that shutdown knows when all is over.
+        if self.is_shut_down() {
+            _ = self.shutdown();
         }
-        let in_time = self.wait_for(Command::Flush, Instant::now());
         self.shared.voice.speak();
         let stats = self.shared.ledger.stats();
         let lost = stats.dropped.saturating_sub(self.lifecycle.reported.fetch_max(stats.dropped, Ordering::Relaxed));
@@ -102,19 +106,26 @@ impl Pipeline {
     pub(crate) fn shutdown(&self) -> Result<(), Error> {
         let start = Instant::now();
         let verdict = self.lifecycle.verdict.get_or_init(|| {
+            // First, or a span opened after the drain would stay open for good, and be missed.
+            self.lifecycle.closing.store(true, Ordering::Relaxed);
             let now = SystemTime::now();
             for mut span in self.table.drain() {
                 span.record.progress.expects_outcome = true;
                 span.record.progress.closed = Some(now);
                 self.finish(span);
             }
-            self.lifecycle.closing.store(true, Ordering::Relaxed);
-            self.wait_for(Command::Shutdown, start);
+            let in_time = self.wait_for(Command::Shutdown, start);
+            self.lifecycle.ran_out.store(!in_time, Ordering::Relaxed);
             self.shared.pace.stop();
             self.shared.ledger.abandon();
             let stats = self.shared.ledger.stats();
+            // Other losses were warned of as they happened.
+            if !in_time && stats.dropped_shutdown > 0 {
+                self.shared.voice.warn(Topic("shutdown", 0), || {
+                    format!("shutdown gave up after {:?}; {} spans are lost", self.timeout, stats.dropped_shutdown)
+                });
+            }
             self.verdict(&stats, stats.dropped, 0)
-                .inspect_err(|error| self.shared.voice.warn(DELIVERY, || error.to_string()))
         });
         self.shared.voice.speak();
         verdict.clone()
@@ -136,6 +147,8 @@ impl Pipeline {
         }
         let own_cause = if stats.dropped_queue_full > 0 {
             "the memory bound was reached"
+        } else if stats.dropped_shutdown > 0 && !self.lifecycle.ran_out.load(Ordering::Relaxed) {
+            "they came after shutdown"
         } else {
             "a destination did not answer in time"
         };

@@ -16,7 +16,7 @@ use crate::Error;
 use crate::config::Setup;
 use crate::export::{BATCH_LIMIT, Batch, Mail, Parcel};
 use crate::ledger::Fate;
-use crate::record::Record;
+use crate::record::{Loss, Record};
 use crate::voice::{Topic, metadata};
 
 /// The time between rounds while spans keep coming.
@@ -56,19 +56,22 @@ impl Worker<'_> {
         let mut wait = ROUND;
         loop {
             let command = commands.recv_timeout(wait).unwrap_or(Command::Wake);
-            // Set before the lanes are looked at, so that a span pushed after the look wakes us.
-            inbox.set_idle(wait == ROUND);
-            let busy = inbox.drain(|item| self.take(item));
+            let mut busy = inbox.drain(|item| self.take(item)) || wait != ROUND;
+            if !busy {
+                // Set before a second look at the lanes, so that a span pushed after that look wakes us.
+                inbox.set_idle(true);
+                busy = inbox.drain(|item| self.take(item));
+            }
             self.post_batch();
             self.blame_filter(matches!(command, Command::Flush(_) | Command::Shutdown(_)));
-            self.pipeline.shared.voice.speak();
+            self.pipeline.shared.speak();
             match command {
                 Command::Wake => {}
                 Command::Probe(subscriber) => self.vetoed_since = vetoes(&subscriber).then(Instant::now),
                 Command::Flush(done) => self.post(|| Mail::Flush(done.clone())),
                 Command::Shutdown(done) => return self.post(|| Mail::Shutdown(done.clone())),
             }
-            wait = if busy || wait != ROUND || self.vetoed_since.is_some() { ROUND } else { Duration::MAX };
+            wait = if busy || self.vetoed_since.is_some() { ROUND } else { Duration::MAX };
             if wait == ROUND {
                 inbox.set_idle(false);
             }
@@ -81,7 +84,10 @@ impl Worker<'_> {
             Item::Unsettled(span) => {
                 let (pipeline, run) = (self.pipeline, span.run.clone());
                 // A layer that panics on our log line must not end all delivery.
-                _ = catch_unwind(AssertUnwindSafe(|| pipeline.settle(span, &mut |record| self.add(record))));
+                if catch_unwind(AssertUnwindSafe(|| pipeline.settle(span, &mut |record| self.add(record)))).is_err() {
+                    pipeline.shared.ledger.ended(Fate::Failed, Loss::None);
+                    pipeline.shared.lose(1, "a layer panicked on a span's log line");
+                }
                 run.deferred.fetch_sub(1, Ordering::Release);
             }
         }

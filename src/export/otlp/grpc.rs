@@ -18,12 +18,14 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Extensions, Request, Status};
 use tonic_types::StatusExt;
 
-use super::{Answer, Transport, USER_AGENT, advice};
+use super::{Answer, TLS, Transport, USER_AGENT, advice};
 use crate::Error;
 use crate::config::Endpoint;
 
 pub(in crate::export) struct Grpc {
-    client: TraceServiceClient<Channel>,
+    channel: tonic::transport::Endpoint,
+    /// Made on first use, and anew after a call that broke.
+    client: Option<TraceServiceClient<Channel>>,
     resource: ResourceAttributesWithSchema,
     runtime: Option<Runtime>,
 }
@@ -53,18 +55,12 @@ impl Transport for Grpc {
     type Request = ExportTraceServiceRequest;
 
     fn new(endpoint: &Endpoint) -> Result<Grpc, Error> {
-        let channel =
-            channel(endpoint).map_err(|cause| Error::start("the gRPC channel", cause.source().unwrap_or(&cause)))?;
+        let channel = channel(endpoint).map_err(|cause| Error::start(TLS, cause.source().unwrap_or(&cause)))?;
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .map_err(|cause| Error::start("a runtime for gRPC", cause))?;
-        let client = {
-            let _inside = runtime.enter();
-            TraceServiceClient::new(channel.connect_lazy())
-        };
-        let client = if endpoint.gzip { client.send_compressed(CompressionEncoding::Gzip) } else { client };
-        Ok(Grpc { client, resource: ResourceAttributesWithSchema::default(), runtime: Some(runtime) })
+        Ok(Grpc { channel, client: None, resource: ResourceAttributesWithSchema::default(), runtime: Some(runtime) })
     }
 
     fn set_resource(&mut self, resource: &Resource) {
@@ -81,19 +77,30 @@ impl Transport for Grpc {
             Extensions::new(),
             request.clone(),
         );
-        let call = async { tokio::time::timeout(endpoint.timeout, self.client.export(request)).await };
-        match self.runtime.as_ref().map(|runtime| runtime.block_on(call)) {
+        let call = async {
+            let client = self.client.get_or_insert_with(|| {
+                let client = TraceServiceClient::new(self.channel.connect_lazy());
+                if endpoint.gzip { client.send_compressed(CompressionEncoding::Gzip) } else { client }
+            });
+            tokio::time::timeout(endpoint.timeout, client.export(request)).await
+        };
+        let answer = match self.runtime.as_ref().map(|runtime| runtime.block_on(call)) {
             Some(Ok(Ok(response))) => Answer::Taken(response.into_inner()),
             Some(Ok(Err(status))) => classify(&status, endpoint),
-            _ => Answer::Later("did not answer in time".into(), None),
+            _ => Answer::Broken("did not answer in time".into()),
+        };
+        // A channel keeps to a connection whose peer has vanished until TCP gives up, many minutes later.
+        if matches!(answer, Answer::Broken(_)) {
+            self.client = None;
         }
+        answer
     }
 }
 
 fn classify(status: &Status, endpoint: &Endpoint) -> Answer {
     // Only a status made on our side, of a transport error, has a source.
     if let Some(cause) = std::iter::successors(status.source(), |cause| (*cause).source()).last() {
-        return Answer::Later(format!("cannot be reached ({cause})"), None);
+        return Answer::Broken(format!("cannot be reached ({cause})"));
     }
     let (answered, asked) =
         (format!("answered {:?}", status.code()), status.get_details_retry_info().and_then(|info| info.retry_delay));

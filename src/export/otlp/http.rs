@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use ureq::tls::{self, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
-use super::{Answer, Transport, USER_AGENT, advice};
+use super::{Answer, TLS, Transport, USER_AGENT, advice};
 use crate::Error;
 use crate::config::Endpoint;
 
@@ -52,10 +52,7 @@ impl Transport for Http {
         let builder = if endpoint.gzip { builder.with_compression(Compression::Gzip) } else { builder };
         let encoder = builder.build().map_err(|cause| Error::start("the OTLP exporter", cause))?;
         let agent = ureq::Agent::config_builder()
-            .tls_config(
-                tls_config(endpoint)
-                    .map_err(|cause| Error::start("TLS with the certificates of OTEL_EXPORTER_OTLP_*", cause))?,
-            )
+            .tls_config(tls_config(endpoint).map_err(|cause| Error::start(TLS, cause))?)
             .timeout_global(Some(endpoint.timeout))
             .http_status_as_error(false)
             // A redirect could carry a key to another host.
@@ -91,6 +88,7 @@ impl Transport for Http {
             {
                 return Answer::Broken(format!("hung up ({cause})"));
             }
+            Err(ureq::Error::Timeout(_)) => return Answer::Broken("did not answer in time".into()),
             Err(cause) => return Answer::Later(format!("cannot be reached ({cause})"), None),
         };
         let body = response.body_mut().read_to_vec().unwrap_or_default();

@@ -28,6 +28,12 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(2500);
 /// The longest that a receiver can ask us to stay away.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
+/// How often in a row a request may break, while empty ones are answered, before it counts as refused.
+const BREAKS_TO_SPLIT: usize = 3;
+/// The same for a single span, which then loses content or is lost.
+const BREAKS_TO_CUT: usize = 8;
+/// What could not be started when certificates are unusable.
+const TLS: &str = "TLS with the certificates of the system or of OTEL_EXPORTER_OTLP_*";
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
 pub(super) trait Transport: Send + Sized {
@@ -44,8 +50,7 @@ pub(super) enum Answer {
     Taken(ExportTraceServiceResponse),
     /// Try again, after the time given if any.
     Later(String, Option<Duration>),
-    /// The connection broke after it was made.
-    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    /// The connection broke after it was made, or time ran out.
     Broken(String),
     /// Too large, or bad data.
     Refused(String),
@@ -62,10 +67,10 @@ impl<T: Transport> Otlp<T> {
         Ok(Otlp { transport: T::new(&endpoint)?, endpoint })
     }
 
-    fn takes_an_empty_request(&mut self) -> bool {
-        self.transport
-            .encode(Vec::new())
-            .is_ok_and(|empty| matches!(self.transport.attempt(&self.endpoint, &empty), Answer::Taken(_)))
+    fn answers_an_empty_request(&mut self) -> bool {
+        self.transport.encode(Vec::new()).is_ok_and(|empty| {
+            matches!(self.transport.attempt(&self.endpoint, &empty), Answer::Taken(_) | Answer::Refused(_))
+        })
     }
 }
 
@@ -89,7 +94,7 @@ impl<T: Transport> Destination for Otlp<T> {
         let request = self.transport.encode(spans).map_err(|cause| Refusal::Failed(told(&cause)))?;
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(LONGEST_BACKOFF).with_jitter();
-        let mut breaks = 0;
+        let (mut breaks, mut is_routine) = (0, false);
         for delay in backoff.without_max_times().build() {
             let (cause, asked) = match self.transport.attempt(&self.endpoint, &request) {
                 Answer::Taken(response) => {
@@ -104,17 +109,22 @@ impl<T: Transport> Destination for Otlp<T> {
                 }
                 Answer::Refused(cause) => return Err(Refusal::Split(told(&cause))),
                 Answer::Failed(cause) => return Err(Refusal::Failed(told(&cause))),
-                // A proxy may hang up on a large body instead of answering 413. An empty request tells that from an outage.
+                // A proxy may hang up on a large body instead of answering 413, and a slow link may never
+                // carry one in time. An empty request tells those from an outage.
                 Answer::Broken(cause) => {
-                    breaks = if self.takes_an_empty_request() { breaks + 1 } else { 0 };
-                    if breaks == 4 {
+                    breaks = if self.answers_an_empty_request() { breaks + 1 } else { 0 };
+                    if breaks == if parcels.len() > 1 { BREAKS_TO_SPLIT } else { BREAKS_TO_CUT } {
                         return Err(Refusal::Split(told(&cause)));
                     }
+                    is_routine = breaks == 1;
                     (cause, None)
                 }
                 Answer::Later(cause, asked) => (cause, asked),
             };
-            shared.trouble(&told(&cause), "spans are kept and retried until shutdown");
+            // One break at a healthy receiver is routine: it has closed an idle connection.
+            if !std::mem::take(&mut is_routine) {
+                shared.trouble("delay", &told(&cause), "spans are kept and retried until shutdown");
+            }
             if !shared.pace.pause(delay, asked.unwrap_or_default().min(LONGEST_THROTTLE)) {
                 break;
             }
