@@ -1,12 +1,14 @@
-//! An OTLP/HTTP receiver on loopback.
+//! An OTLP/HTTP receiver on loopback, which can be told to misbehave.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::{
+    ExportTracePartialSuccess, ExportTraceServiceRequest, ExportTraceServiceResponse,
+};
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 
@@ -29,33 +31,132 @@ impl Request {
     }
 }
 
+/// What the receiver does with a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reply {
+    Take,
+    /// Takes it, and says that this many of its spans were rejected.
+    Partial(usize),
+    Status(u16),
+    /// Answers 429, with `Retry-After` in seconds.
+    Throttle(u64),
+    /// Answers 200 with HTML, as a web application does on any path.
+    Page,
+    /// Says nothing until the client gives up.
+    Stall,
+    /// Resets the connection.
+    Reset,
+}
+
+type Rule = Box<dyn FnMut(&Request) -> Reply + Send>;
+
+struct State {
+    rule: Rule,
+    keeps: bool,
+    taken: Vec<Request>,
+    attempts: usize,
+    is_up: bool,
+    connections: HashMap<SocketAddr, Arc<TcpStream>>,
+}
+
 pub struct Receiver {
     address: SocketAddr,
-    taken: Arc<Mutex<Vec<Request>>>,
+    state: Arc<Mutex<State>>,
+    acceptor: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Receiver {
     /// A receiver that takes everything.
     pub fn start() -> Receiver {
+        Receiver::with(|_| Reply::Take)
+    }
+
+    /// A receiver that asks `rule` about each request.
+    pub fn with(rule: impl FnMut(&Request) -> Reply + Send + 'static) -> Receiver {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let receiver = Receiver { address: listener.local_addr().unwrap(), taken: Arc::default() };
-        let taken = receiver.taken.clone();
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let taken = taken.clone();
-                thread::spawn(move || serve(&stream, &taken));
-            }
-        });
+        let state = State {
+            rule: Box::new(rule),
+            keeps: true,
+            taken: Vec::new(),
+            attempts: 0,
+            is_up: true,
+            connections: HashMap::new(),
+        };
+        let receiver =
+            Receiver { address: listener.local_addr().unwrap(), state: Arc::new(state.into()), acceptor: None.into() };
+        receiver.accept(listener);
         receiver
+    }
+
+    /// A receiver that gives these replies in turn, and then takes everything.
+    pub fn scripted(replies: impl Into<Vec<Reply>>) -> Receiver {
+        let mut replies = replies.into().into_iter();
+        Receiver::with(move |_| replies.next().unwrap_or(Reply::Take))
+    }
+
+    /// Keeps no requests, for a load that would not fit in memory.
+    pub fn forgetful(self) -> Receiver {
+        self.state.lock().unwrap().keeps = false;
+        self
+    }
+
+    /// Gives this reply to every request from now on.
+    pub fn always(&self, reply: Reply) {
+        self.state.lock().unwrap().rule = Box::new(move |_| reply);
+    }
+
+    /// Closes the port and every connection.
+    pub fn down(&self) {
+        let Some(acceptor) = self.acceptor.lock().unwrap().take() else { return };
+        let mut state = self.state.lock().unwrap();
+        state.is_up = false;
+        state.connections.drain().for_each(|(_, stream)| _ = stream.shutdown(Shutdown::Both));
+        // Wakes the acceptor, which cannot close the port before the lock is released.
+        _ = TcpStream::connect(self.address);
+        drop(state);
+        acceptor.join().unwrap();
+    }
+
+    /// Opens the same port again.
+    pub fn up(&self) {
+        self.state.lock().unwrap().is_up = true;
+        self.accept(TcpListener::bind(self.address).unwrap());
+    }
+
+    fn accept(&self, listener: TcpListener) {
+        let shared = self.state.clone();
+        *self.acceptor.lock().unwrap() = Some(thread::spawn(move || {
+            while let Ok((stream, peer)) = listener.accept() {
+                let (stream, mut state) = (Arc::new(stream), shared.lock().unwrap());
+                if !state.is_up {
+                    return;
+                }
+                state.connections.insert(peer, stream.clone());
+                let shared = shared.clone();
+                thread::spawn(move || {
+                    _ = serve(&stream, peer, &shared);
+                    shared.lock().unwrap().connections.remove(&peer);
+                });
+            }
+        }));
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 
+    /// How many requests came, taken or not.
+    pub fn attempts(&self) -> usize {
+        self.state.lock().unwrap().attempts
+    }
+
     /// The requests that were taken.
     pub fn requests(&self) -> Vec<Request> {
-        self.taken.lock().unwrap().clone()
+        self.state.lock().unwrap().taken.clone()
     }
 
     pub fn spans(&self) -> Vec<Span> {
@@ -68,35 +169,71 @@ impl Receiver {
     }
 }
 
-fn serve(mut stream: &TcpStream, taken: &Mutex<Vec<Request>>) -> io::Result<()> {
-    let mut reader = BufReader::new(stream);
+fn serve(mut stream: &TcpStream, peer: SocketAddr, state: &Mutex<State>) -> io::Result<()> {
     loop {
-        let request = read(&mut reader)?;
-        taken.lock().unwrap().push(request);
-        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")?;
+        let (request, unread) = read(stream)?;
+        // Held until the answer is written, so that `down` cannot come between taking a request and saying so.
+        let mut state = state.lock().unwrap();
+        if !state.connections.contains_key(&peer) {
+            return Ok(());
+        }
+        state.attempts += 1;
+        let reply = (state.rule)(&request);
+        if state.keeps && matches!(reply, Reply::Take | Reply::Partial(_)) {
+            state.taken.push(request);
+        }
+        let (status, header, body) = match reply {
+            Reply::Take => (200, String::new(), Vec::new()),
+            Reply::Partial(rejected) => {
+                let partial =
+                    ExportTracePartialSuccess { rejected_spans: rejected as i64, error_message: "over quota".into() };
+                (200, String::new(), ExportTraceServiceResponse { partial_success: Some(partial) }.encode_to_vec())
+            }
+            Reply::Status(status) => (status, String::new(), Vec::new()),
+            Reply::Throttle(seconds) => (429, format!("retry-after: {seconds}\r\n"), Vec::new()),
+            Reply::Page => (200, "content-type: text/html\r\n".into(), b"<html></html>".to_vec()),
+            Reply::Stall => {
+                drop(state);
+                return io::copy(&mut stream, &mut io::sink()).map(drop);
+            }
+            Reply::Reset => return Ok(()),
+        };
+        stream.read_exact(&mut [0][..unread])?;
+        let head = format!("HTTP/1.1 {status} \r\n{header}content-length: {}\r\n\r\n", body.len());
+        stream.write_all(&[head.as_bytes(), &body].concat())?;
     }
 }
 
-fn read(reader: &mut impl BufRead) -> io::Result<Request> {
+/// Leaves a body's last byte in the socket, as closing one with unread data resets it. Also returns how many are left.
+fn read(mut stream: &TcpStream) -> io::Result<(Request, usize)> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
-        if reader.read_until(b'\n', &mut head)? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
+        let mut byte = [0];
+        stream.read_exact(&mut byte)?;
+        head.extend(byte);
     }
-    let mut headers = [httparse::EMPTY_HEADER; 32];
-    let mut parsed = httparse::Request::new(&mut headers);
+    let mut listed = [httparse::EMPTY_HEADER; 32];
+    let mut parsed = httparse::Request::new(&mut listed);
     parsed.parse(&head).map_err(io::Error::other)?;
-    let headers: HashMap<_, _> = parsed
-        .headers
-        .iter()
-        .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned()))
-        .collect();
-    let mut body = vec![0; headers["content-length"].parse().map_err(io::Error::other)?];
-    reader.read_exact(&mut body)?;
+    let mut headers = HashMap::<_, String>::new();
+    for header in &*parsed.headers {
+        let value = String::from_utf8_lossy(header.value);
+        headers
+            .entry(header.name.to_lowercase())
+            .and_modify(|all| *all += &format!(", {value}"))
+            .or_insert(value.into());
+    }
+    let length: usize = headers["content-length"].parse().map_err(io::Error::other)?;
+    let mut body = vec![0; length];
+    let (most, last) = body.split_at_mut(length.saturating_sub(1));
+    stream.read_exact(most)?;
+    let unread = last.len();
+    if unread > 0 && stream.peek(last)? == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     if headers.get("content-encoding").is_some_and(|encoding| encoding == "gzip") {
         let packed = std::mem::take(&mut body);
         flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut body)?;
     }
-    Ok(Request { path: parsed.path.unwrap_or_default().to_owned(), headers, body })
+    Ok((Request { path: parsed.path.unwrap_or_default().to_owned(), headers, body }, unread))
 }

@@ -1,0 +1,119 @@
+//! Endpoints, headers and keys, as people write them.
+
+use crate::common::receiver::Request;
+use crate::*;
+
+const PHOENIX: &str = "PHOENIX_COLLECTOR_ENDPOINT";
+const OTLP: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
+const HEADERS: &str = "OTEL_EXPORTER_OTLP_HEADERS";
+
+/// The request that these variables lead to. `PORT` stands for the receiver's, and `URL` for its base URL.
+fn request(vars: &[(&str, &str)]) -> Request {
+    let receiver = Receiver::start();
+    let fill =
+        |value: &str| value.replace("URL", &receiver.url()).replace("PORT", &receiver.address().port().to_string());
+    let builder = vars.iter().fold(common::builder(&[]), |builder, (name, value)| builder.with_var(name, fill(value)));
+    let app = App::new(builder.with_timeout(AMPLE));
+    tool("ok");
+    app.guard.shutdown().unwrap();
+    assert_each_once(&receiver, 1);
+    receiver.requests().remove(0)
+}
+
+#[test]
+fn every_spelling_of_an_endpoint_reaches_the_traces_path() {
+    for name in [PHOENIX, "ARIZE_PHOENIX_OTLP_ENDPOINT", OTLP] {
+        for (url, path) in [
+            ("URL", "/v1/traces"),
+            ("URL/", "/v1/traces"),
+            ("URL/v1/traces", "/v1/traces"),
+            ("URL/v1/traces/", "/v1/traces"),
+            ("  URL \n", "/v1/traces"),
+            ("HTTP://127.0.0.1:PORT", "/v1/traces"),
+            ("127.0.0.1:PORT", "/v1/traces"),
+            ("LOCALHOST:PORT/", "/v1/traces"),
+            ("URL/s/Team/", "/s/Team/v1/traces"),
+            ("URL?tenant=a", "/v1/traces?tenant=a"),
+        ] {
+            assert_eq!(request(&[(name, url)]).path, path, "{name}={url}");
+        }
+    }
+}
+
+#[test]
+fn the_endpoint_for_traces_wins_and_is_used_as_it_is() {
+    assert_eq!(request(&[(OTLP, "URL/all"), ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "URL/own")]).path, "/own");
+}
+
+#[test]
+fn gzip_is_used_on_request() {
+    for (value, encoding) in [(" GZIP ", Some("gzip")), ("none", None), ("", None)] {
+        let request = request(&[(OTLP, "URL"), ("OTEL_EXPORTER_OTLP_COMPRESSION", value)]);
+        assert_eq!(request.headers.get("content-encoding").map(String::as_str), encoding);
+    }
+}
+
+#[test]
+fn headers_are_decoded_and_cannot_mislabel_the_body() {
+    let listed = "Authorization=Basic%20YQ==, x-team = a%2Cb,Content-Type=application/json,content-length=1";
+    let headers = request(&[(OTLP, "URL"), (HEADERS, listed)]).headers;
+    let sent = ["authorization", "x-team", "content-type"].map(|name| &*headers[name]);
+    assert_eq!(sent, ["Basic YQ==", "a,b", "application/x-protobuf"]);
+}
+
+#[test]
+fn a_phoenix_key_is_sent_as_one_bearer_token() {
+    for key in ["k1", " k1\n", "Bearer k1", "bearer  k1"] {
+        assert_eq!(request(&[(PHOENIX, "URL"), ("PHOENIX_API_KEY", key)]).headers["authorization"], "Bearer k1");
+    }
+}
+
+#[test]
+fn a_key_goes_only_to_the_endpoint_that_it_is_for() {
+    let keys = [(HEADERS, "x-vendor=theirs"), ("PHOENIX_API_KEY", "ours"), (OTLP, "URL/vendor")];
+    let to_vendor = request(&keys);
+    assert!(to_vendor.headers.contains_key("x-vendor") && !to_vendor.headers.contains_key("authorization"));
+    let to_phoenix = request(&[&keys[..], &[(PHOENIX, "URL")]].concat());
+    assert_eq!(to_phoenix.path, "/v1/traces");
+    assert!(!to_phoenix.headers.contains_key("x-vendor") && to_phoenix.headers.contains_key("authorization"));
+}
+
+#[test]
+fn a_bad_value_is_an_error_that_names_its_variable_and_no_key() {
+    let receiver = Receiver::start();
+    let url = receiver.url();
+    let urls = [
+        "example.invalid:6006",
+        "ftp://localhost",
+        "http://",
+        "http://localhost:99999",
+        "http://localhost:x",
+        "http://a b",
+        "/v1/traces",
+        "é",
+        "localhost:canary@example.invalid",
+        "htp://localhost?key=canary",
+    ];
+    let others = [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "5s"),
+        ("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "-1"),
+        (HEADERS, "canary"),
+        (HEADERS, "a b=canary"),
+        (HEADERS, "a=canary%0Ab"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "no/such/file"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "Cargo.toml"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "-----BEGIN canary"),
+        ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "without-its-key.pem"),
+        ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "-----BEGIN canary"),
+    ];
+    let check = |base: &str, name: &str, value: &str| {
+        let error = common::builder(&[(base, &url), (name, value)]).build().map(drop).expect_err(value);
+        assert!(matches!(&error, Error::Setting { name: named, .. } if named == name), "{error}");
+        assert!(!error.to_string().contains("canary"), "{error}");
+    };
+    urls.iter().for_each(|value| [PHOENIX, OTLP].iter().for_each(|name| check(name, name, value)));
+    others.iter().for_each(|(name, value)| check(OTLP, name, value));
+    check(PHOENIX, "PHOENIX_API_KEY", "canary\nline");
+}
