@@ -123,7 +123,7 @@ impl<H> Builder<H> {
 
     /// Also sends to any exporter. It is called on a thread of ours with no async runtime, and does its own retrying.
     pub fn with_exporter(self, exporter: impl SpanExporter + 'static) -> Self {
-        self.with(|options| options.exporters.push(Box::new(Exporter(exporter))))
+        self.with(|options| options.exporters.push(Box::new(Exporter::new(exporter))))
     }
 
     /// Sets the level of all spans, as `JIDO_LOG=LEVEL` does.

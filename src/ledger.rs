@@ -1,11 +1,11 @@
 //! Accounts for every span, and for the bytes held.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
+use thread_local::ThreadLocal;
 
 use crate::record::{Loss, Record};
 
@@ -59,22 +59,9 @@ const CLOSED: usize = SEEN + 1;
 const CUT: usize = SEEN + 2;
 const SHED: usize = SEEN + 3;
 
-/// How many copies there are of what each thread writes to.
-pub(crate) const LANES: usize = 16;
-
-/// This thread's copy.
-#[inline]
-pub(crate) fn lane() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static LANE: Cell<usize> = const { Cell::new(LANES) });
-    if LANE.get() == LANES {
-        LANE.set(NEXT.fetch_add(1, Relaxed) % LANES);
-    }
-    LANE.get()
-}
-
 pub(crate) struct Ledger {
-    counts: [CachePadded<[AtomicU64; SHED + 1]>; LANES],
+    /// Each thread has its own, so counting needs no locked instruction.
+    counts: ThreadLocal<CachePadded<[AtomicU64; SHED + 1]>>,
     bytes: CachePadded<AtomicUsize>,
     pub(crate) bound: usize,
     /// Shutdown is over, so what is still queued is lost.
@@ -96,7 +83,8 @@ impl Ledger {
 
     #[inline]
     fn count(&self, counter: usize) {
-        self.counts[lane()][counter].fetch_add(1, Release);
+        let count = &self.counts.get_or_default()[counter];
+        count.store(count.load(Relaxed) + 1, Release);
     }
 
     pub(crate) fn opened(&self) {
@@ -146,7 +134,7 @@ impl Ledger {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let sum = |counter: usize| self.counts.iter().map(|lane| lane[counter].load(Acquire)).sum::<u64>();
+        let sum = |counter: usize| self.counts.iter().map(|counts| counts[counter].load(Acquire)).sum::<u64>();
         // Later stages are read first, so that no span is seen to end before it began.
         let ended @ [filtered, exported, dropped_queue_full, dropped_rejected, dropped_failed, too_late] =
             std::array::from_fn(sum);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -168,7 +169,9 @@ impl Listener {
         let values =
             [Some(&message as _), value(&trace_id), value(&span_id), value(&about.agent_id), value(&about.reason)];
         if subscriber.enabled(meta) {
-            subscriber.event(&Event::new_child_of(None, meta, &meta.fields().value_set_all(&values)));
+            let values = meta.fields().value_set_all(&values);
+            // A layer that panics on our line must not cost a span, or a thread of ours.
+            _ = catch_unwind(AssertUnwindSafe(|| subscriber.event(&Event::new_child_of(None, meta, &values))));
         }
     }
 }

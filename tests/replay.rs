@@ -29,7 +29,8 @@ fn replay(turns: &[Value]) {
             // A tool's result is known only from a later request.
             let mut results = turns.iter().flat_map(history).flat_map(|message| blocks(message, "tool_result"));
             if let Some(result) = results.find(|result| result["tool_use_id"] == call["id"]) {
-                let body: Value = serde_json::from_str(result["content"].as_str().unwrap_or_default()).unwrap_or_default();
+                let body: Value =
+                    serde_json::from_str(result["content"].as_str().unwrap_or_default()).unwrap_or_default();
                 tool.record_value("result", &result["content"]).record_value("error", &body["error"]);
             }
         }

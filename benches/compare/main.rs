@@ -38,14 +38,13 @@ fn against_peers(name: &str, case: Case<'_>) {
     let both = |cost: Cost| format!("{:.0} / {:.0}", cost.caller, cost.process);
     let ratios = |caller: f64, process: f64| format!("{:.1} / {:.2}", caller / ours.caller, process / ours.process);
     println!(
-        "| {name} | {} | {} | {} | {:.0} | {} | {} | {:.0}% |",
+        "| {name} | {} | {} | {} | {:.0} | {} | {} |",
         both(ours),
         both(stock),
         both(fastrace),
         floor.caller,
         ratios(stock.caller, stock.process),
         ratios(stock.caller.min(fastrace.caller), stock.process.min(fastrace.process)),
-        100.0 * ours.encoder / ours.process,
     );
 }
 
@@ -62,9 +61,7 @@ fn main() {
     let case = |who, interface, messages| Case { who, interface, messages, threads: 1 };
 
     println!("CPU ns for each span, as calling thread / whole process.\n");
-    println!(
-        "| Workload | Ours | Stock | fastrace | Floor | × stock | × best peer | In the encoder |\n|---|--:|--:|--:|--:|--:|--:|--:|"
-    );
+    println!("| Workload | Ours | Stock | fastrace | Floor | × stock | × best peer |\n|---|--:|--:|--:|--:|--:|--:|");
     for (title, who, interface, sizes, threads) in [
         ("JSON text", "ours", "text", &[4, 100, 1000][..], 1),
         ("JSON text on 8 threads", "ours", "text", &[4, 100, 1000], 8),
@@ -111,7 +108,7 @@ fn main() {
     }
 
     println!(
-        "\n| One model call | Calling thread, μs | Reading and translating, μs | Encoding, μs |\n|---|--:|--:|--:|"
+        "\n| One model call | Calling thread, μs | Reading and translating, μs | Encoding and sending, μs |\n|---|--:|--:|--:|"
     );
     for (name, interface, size) in [
         ("Request of 20 messages, 10 KB", "one body", 20),
@@ -120,12 +117,12 @@ fn main() {
         ("Stream of 1000 chunks", "one stream", 1000),
     ] {
         if wanted(name) {
-            let [Cost { caller, process, encoder, .. }] = side_by_side([case("ours", interface, size)]);
+            let [sent, unsent] = side_by_side(["ours", "ours unsent"].map(|who| case(who, interface, size)));
             println!(
                 "| {name} | {:.1} | {:.1} | {:.1} |",
-                caller / 1e3,
-                (process - caller - encoder) / 1e3,
-                encoder / 1e3
+                sent.caller / 1e3,
+                (unsent.process - unsent.caller) / 1e3,
+                (sent.process - unsent.process) / 1e3
             );
         }
     }

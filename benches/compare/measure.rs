@@ -1,7 +1,7 @@
 //! One contender on one workload. It runs in a process of its own, under a global subscriber, as in production.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use cpu_time::{ProcessTime, ThreadTime};
@@ -15,7 +15,7 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{layer::Identity, registry};
 
 use crate::script::{SPANS, Script};
-use crate::sink::{Sink, Totals};
+use crate::sink::{self, Totals};
 use crate::{ours, peers};
 
 const SCRIPTS: u64 = 16;
@@ -34,16 +34,15 @@ pub(crate) struct Case<'a> {
 pub(crate) struct Cost {
     pub(crate) caller: f64,
     pub(crate) process: f64,
-    pub(crate) encoder: f64,
     pub(crate) facts: u64,
 }
 
 fn stock_layer<S: Subscriber + for<'a> LookupSpan<'a>>(
-    totals: &Arc<Totals>,
+    url: &str,
 ) -> (OpenTelemetryLayer<S, SdkTracer>, SdkTracerProvider) {
     // Its default limits would drop spans and attributes, and so do less work.
     let batches = BatchConfigBuilder::default().with_max_queue_size(1 << 16).build();
-    let processor = BatchSpanProcessor::builder(Sink::new(totals)).with_batch_config(batches).build();
+    let processor = BatchSpanProcessor::builder(sink::exporter(url)).with_batch_config(batches).build();
     let provider =
         SdkTracerProvider::builder().with_span_processor(processor).with_max_attributes_per_span(10_000).build();
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("bench"));
@@ -51,11 +50,9 @@ fn stock_layer<S: Subscriber + for<'a> LookupSpan<'a>>(
 }
 
 /// Installs a contender. Returns how to flush it, and whether it should export.
-fn install(who: &str, totals: &Arc<Totals>) -> (Box<dyn Fn()>, bool) {
-    let builder = tracing_jido::builder()
-        .without_env()
-        .with_var("JIDO_SLOW_MS", "60000")
-        .with_var("OTEL_TRACES_EXPORTER", "none");
+fn install(who: &str, url: &str) -> (Box<dyn Fn()>, bool) {
+    let start = || tracing_jido::builder().without_env().with_var("JIDO_SLOW_MS", "60000");
+    let (builder, sending) = (start(), start().with_var("OTEL_EXPORTER_OTLP_ENDPOINT", url));
     let (builder, exports) = match who.split_once(' ').map_or(who, |(_, variation)| variation) {
         "none" => return (Box::new(|| ()), false),
         "floor" => {
@@ -63,33 +60,30 @@ fn install(who: &str, totals: &Arc<Totals>) -> (Box<dyn Fn()>, bool) {
             return (Box::new(|| ()), false);
         }
         "stock" => {
-            let (layer, provider) = stock_layer(totals);
+            let (layer, provider) = stock_layer(url);
             registry().with(layer).init();
             return (Box::new(move || provider.force_flush().unwrap()), true);
         }
         "fastrace" => {
             let resource = std::borrow::Cow::Owned(opentelemetry_sdk::Resource::builder().build());
             let reporter =
-                fastrace_opentelemetry::OpenTelemetryReporter::new(Sink::new(totals), resource, Default::default());
+                fastrace_opentelemetry::OpenTelemetryReporter::new(sink::exporter(url), resource, Default::default());
             fastrace::set_reporter(reporter, Default::default());
             return (Box::new(fastrace::flush), true);
         }
         "handed" => {
-            let (layer, provider) = stock_layer(totals);
+            let (layer, provider) = stock_layer(url);
             let (jido, guard) = builder.with_otel_layer(layer).build().unwrap();
             registry().with(jido).init();
             return (Box::new(move || guard.flush().map(|()| provider.force_flush().unwrap()).unwrap()), true);
         }
         "nowhere" => (builder, false),
-        "ours" | "beside" => (builder.with_exporter(Sink::new(totals)), true),
-        "metrics" => (builder.with_exporter(Sink::new(totals)).with_prometheus(), true),
-        "hidden" => (builder.with_exporter(Sink::new(totals)).with_var("JIDO_REDACT_SENSITIVE", "1"), true),
-        "text-hidden" => {
-            (builder.with_exporter(Sink::new(totals)).with_var("OPENINFERENCE_HIDE_INPUT_TEXT", "1"), true)
-        }
-        level => {
-            (builder.with_exporter(Sink::new(totals)).with_var("JIDO_LOG", level), ["debug", "trace"].contains(&level))
-        }
+        "unsent" => (builder.with_exporter(sink::Discard), false),
+        "ours" | "beside" => (sending, true),
+        "metrics" => (sending.with_prometheus(), true),
+        "hidden" => (sending.with_var("JIDO_REDACT_SENSITIVE", "1"), true),
+        "text-hidden" => (sending.with_var("OPENINFERENCE_HIDE_INPUT_TEXT", "1"), true),
+        level => (sending.with_var("JIDO_LOG", level), ["debug", "trace"].contains(&level)),
     };
     let (jido, guard) = builder.build().unwrap();
     if who.ends_with("beside") {
@@ -122,12 +116,12 @@ pub(crate) fn measure(Case { who, interface, messages, threads }: Case<'_>, roun
         _ => (&through_ours, SPANS),
     };
     let totals = Arc::<Totals>::default();
-    let (flush, exports) = install(who, &totals);
+    let (flush, exports) = install(who, &sink::receive(totals.clone()));
 
     // A round is small enough for every contender's queue.
     let runs = if interface == "plain" { 20_000 } else { (16_000 / (messages + 12)).div_ceil(threads) };
     let round = || {
-        let process = ProcessTime::now();
+        let (process, receiver) = (ProcessTime::now(), totals.nanos.load(SeqCst));
         let time = |thread: usize| {
             let start = ThreadTime::now();
             scripts.iter().cycle().skip(thread).take(runs).for_each(work);
@@ -139,14 +133,14 @@ pub(crate) fn measure(Case { who, interface, messages, threads }: Case<'_>, roun
         });
         flush();
         let made = runs * threads * spans;
-        assert_eq!(totals.spans.swap(0, Relaxed), if exports { made as u64 } else { 0 }, "{who} lost spans");
+        assert_eq!(totals.spans.swap(0, SeqCst), if exports { made as u64 } else { 0 }, "{who} lost spans");
         let each = |time: Duration| time.as_nanos() as f64 / made as f64;
-        let encoder = each(Duration::from_nanos(totals.encoder_nanos.swap(0, Relaxed)));
-        Cost { caller: each(caller), process: each(process.elapsed()), encoder, facts: totals.facts.load(Relaxed) }
+        let receiver = Duration::from_nanos(totals.nanos.load(SeqCst) - receiver);
+        Cost { caller: each(caller), process: each(process.elapsed() - receiver), facts: totals.facts.load(SeqCst) }
     };
-    totals.checking.store(true, Relaxed);
+    totals.checking.store(true, SeqCst);
     round();
-    totals.checking.store(false, Relaxed);
+    totals.checking.store(false, SeqCst);
     median((0..rounds).map(|_| round()).collect())
 }
 
@@ -156,10 +150,5 @@ pub(crate) fn median(costs: Vec<Cost>) -> Cost {
         values.sort_by(f64::total_cmp);
         values[values.len() / 2]
     };
-    Cost {
-        caller: of(|cost| cost.caller),
-        process: of(|cost| cost.process),
-        encoder: of(|cost| cost.encoder),
-        facts: costs[0].facts,
-    }
+    Cost { caller: of(|cost| cost.caller), process: of(|cost| cost.process), facts: costs[0].facts }
 }

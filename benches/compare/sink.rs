@@ -1,66 +1,105 @@
-//! Where every contender's spans end: encoded by `opentelemetry-otlp`, counted, and thrown away.
+//! Where every contender's spans end: an OTLP/HTTP receiver on loopback, whose own time is not counted.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
-use cpu_time::ThreadTime;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig};
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+use prost::Message;
 
 #[derive(Debug, Default)]
 pub(crate) struct Totals {
     pub(crate) spans: AtomicU64,
-    pub(crate) encoder_nanos: AtomicU64,
+    /// The receiver's CPU time so far.
+    pub(crate) nanos: AtomicU64,
     /// While this is set, `facts` sums a hash of each span's name, status and attributes.
     pub(crate) checking: AtomicBool,
     pub(crate) facts: AtomicU64,
 }
 
+/// The outer levels of a request, so that spans can be counted without decoding them.
+#[derive(Message)]
+struct Level {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    first: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    second: Vec<Bytes>,
+}
+
+fn facts(span: Span) -> u64 {
+    let text = |value| match value {
+        Value::StringValue(text) => text,
+        Value::IntValue(int) => int.to_string(),
+        other => format!("{other:?}"),
+    };
+    // Only we time a stream, and a merged response has its keys in another order.
+    let is_shared =
+        |(key, value): &(String, String)| key != "llm.time_to_first_token_ms" && !value.contains("chat.completion");
+    let attributes = span.attributes.into_iter().map(|pair| (pair.key, text(pair.value.unwrap().value.unwrap())));
+    let mut attributes: Vec<_> = attributes.filter(is_shared).collect();
+    attributes.sort();
+    let mut hasher = DefaultHasher::new();
+    (span.name, span.status.unwrap().code, attributes).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Returns the URL to send to.
+pub(crate) fn receive(totals: Arc<Totals>) -> String {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1/traces", server.server_addr());
+    std::thread::spawn(move || {
+        let mut body = Bytes::new();
+        for mut request in server.incoming_requests() {
+            // The buffer is reused, so that the receiver does not upset the contender's allocator.
+            let mut buffer = Vec::from(body);
+            buffer.clear();
+            request.as_reader().read_to_end(&mut buffer).unwrap();
+            body = buffer.into();
+            let level = |bytes: Bytes| Level::decode(bytes).unwrap();
+            for span in
+                level(body.clone()).first.into_iter().flat_map(|of| level(of).second).flat_map(|of| level(of).second)
+            {
+                totals.spans.fetch_add(1, SeqCst);
+                if totals.checking.load(SeqCst) {
+                    totals.facts.fetch_add(facts(Span::decode(span).unwrap()), SeqCst);
+                }
+            }
+            totals.nanos.store(cpu_time::ThreadTime::now().as_duration().as_nanos() as u64, SeqCst);
+            request.respond(tiny_http::Response::empty(200)).unwrap();
+        }
+    });
+    url
+}
+
+/// The peers get the HTTP client that we use.
 #[derive(Debug)]
-struct Nowhere;
+struct Client(ureq::Agent);
 
 #[async_trait::async_trait]
-impl HttpClient for Nowhere {
-    async fn send_bytes(&self, _: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+impl HttpClient for Client {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        self.0.post(request.uri()).send(&request.body()[..])?.body_mut().read_to_vec()?;
         Ok(Response::default())
     }
 }
 
+pub(crate) fn exporter(url: &str) -> opentelemetry_otlp::SpanExporter {
+    let builder =
+        opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary).with_endpoint(url);
+    builder.with_http_client(Client(ureq::agent())).with_max_request_body_size(usize::MAX).build().unwrap()
+}
+
+/// Takes spans without encoding them.
 #[derive(Debug)]
-pub(crate) struct Sink(opentelemetry_otlp::SpanExporter, Arc<Totals>);
+pub(crate) struct Discard;
 
-impl Sink {
-    pub(crate) fn new(totals: &Arc<Totals>) -> Sink {
-        let builder = opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary);
-        Sink(builder.with_http_client(Nowhere).with_max_request_body_size(usize::MAX).build().unwrap(), totals.clone())
-    }
-}
-
-fn facts(span: &SpanData) -> u64 {
-    // Only we time a stream, and a merged response has its keys in another order.
-    let is_shared =
-        |(key, value): &(&str, String)| *key != "llm.time_to_first_token_ms" && !value.contains("chat.completion");
-    let mut attributes: Vec<_> =
-        span.attributes.iter().map(|pair| (pair.key.as_str(), pair.value.to_string())).filter(is_shared).collect();
-    attributes.sort();
-    let mut hasher = DefaultHasher::new();
-    (&span.name, format!("{:?}", span.status), attributes).hash(&mut hasher);
-    hasher.finish()
-}
-
-impl SpanExporter for Sink {
-    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let Sink(encoder, totals) = self;
-        if totals.checking.load(Relaxed) {
-            batch.iter().for_each(|span| _ = totals.facts.fetch_add(facts(span), Relaxed));
-        }
-        totals.spans.fetch_add(batch.len() as u64, Relaxed);
-        let start = ThreadTime::now().as_duration();
-        let result = encoder.export(batch).await;
-        totals.encoder_nanos.fetch_add((ThreadTime::now().as_duration() - start).as_nanos() as u64, Relaxed);
-        result
+impl SpanExporter for Discard {
+    async fn export(&self, _: Vec<SpanData>) -> OTelSdkResult {
+        Ok(())
     }
 }

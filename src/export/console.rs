@@ -6,8 +6,8 @@ use opentelemetry::trace::{SpanId, Status as OtelStatus};
 use opentelemetry_sdk::trace::SpanData;
 use rustc_hash::FxHashMap;
 
+use super::Destination;
 use super::tree::{self, Row};
-use super::{Destination, Parcel, Refusal, Shared};
 use crate::openinference::keys;
 use crate::record::{Record, Status};
 use crate::schema::Count;
@@ -69,18 +69,15 @@ impl Console {
 }
 
 impl Destination for Console {
-    fn send(&mut self, spans: Vec<SpanData>, parcels: &[&Parcel], _: &Shared) -> Result<(), Refusal> {
-        for (span, Parcel { record, .. }) in spans.iter().zip(parcels) {
-            let row = Row::new(span, self.line(span, record));
-            self.runs.entry(record.run).or_default().push(row);
-            self.rows += 1;
-            if record.is_top() {
-                self.draw(record.run);
-            } else if self.rows >= ROW_LIMIT {
-                self.shutdown();
-            }
+    fn add(&mut self, span: SpanData, _: usize, record: &Record) {
+        let row = Row::new(&span, self.line(&span, record));
+        self.runs.entry(record.run).or_default().push(row);
+        self.rows += 1;
+        if record.is_top() {
+            self.draw(record.run);
+        } else if self.rows >= ROW_LIMIT {
+            self.shutdown();
         }
-        Ok(())
     }
 
     fn shutdown(&mut self) {

@@ -8,7 +8,6 @@ mod pace;
 mod sender;
 pub(crate) mod tree;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
@@ -69,12 +68,7 @@ impl Shared {
     fn trouble(&self, topic: &'static str, cause: &str, consequence: &str) {
         *self.ledger.trouble.lock() = Some(cause.to_owned());
         self.voice.warn(Topic(topic, 0), || format!("{cause}; {consequence}"));
-        self.speak();
-    }
-
-    /// Writes waiting lines on a thread of ours, which must outlive a layer that panics on one.
-    pub(crate) fn speak(&self) {
-        _ = catch_unwind(AssertUnwindSafe(|| self.voice.speak()));
+        self.voice.speak();
     }
 }
 
@@ -89,8 +83,13 @@ pub(crate) trait Destination: Send {
         true
     }
 
-    /// Blocks until the spans are delivered or never will be. `parcels` are their sources.
-    fn send(&mut self, spans: Vec<SpanData>, parcels: &[&Parcel], shared: &Shared) -> Result<(), Refusal>;
+    /// Adds a span of about `size` bytes to the next request.
+    fn add(&mut self, span: SpanData, size: usize, record: &Record);
+
+    /// Blocks until the spans added are delivered or never will be.
+    fn send(&mut self, _: &Shared) -> Result<(), Refusal> {
+        Ok(())
+    }
 
     fn flush(&mut self) {}
 

@@ -55,7 +55,7 @@ impl Sender {
             let parcels: Vec<_> = all.filter(|parcel| self.destination.accepts(&parcel.record)).collect();
             self.pack(&parcels);
             drop(batches);
-            self.shared.speak();
+            self.shared.voice.speak();
             match next {
                 Some(Mail::Flush(_done)) => _ = catch_unwind(AssertUnwindSafe(|| self.destination.flush())),
                 Some(Mail::Shutdown(_done)) => {
@@ -79,47 +79,44 @@ impl Sender {
         if self.shared.pace.is_stopped() {
             return parcels.iter().for_each(|parcel| parcel.meet(Fate::Shutdown));
         }
-        let (mut spans, mut first, mut bytes) = (Vec::new(), 0, 0);
-        for (index, parcel) in parcels.iter().enumerate() {
+        let (mut request, mut bytes) = (Vec::new(), 0);
+        for parcel in parcels {
             let Ok(span) = catch_unwind(AssertUnwindSafe(|| self.translate(parcel))) else {
-                self.deliver(std::mem::take(&mut spans), &parcels[first..index], &CUTS);
-                (first, bytes) = (index + 1, 0);
                 parcel.meet(Fate::Failed);
                 self.shared.lose(1, "translating a span panicked");
                 continue;
             };
             let size = wire_size(&span);
             if bytes + size > BATCH_LIMIT {
-                self.deliver(std::mem::take(&mut spans), &parcels[first..index], &CUTS);
-                (first, bytes) = (index, 0);
+                self.deliver(&std::mem::take(&mut request), &CUTS);
+                bytes = 0;
             }
             bytes += size;
-            spans.push(span);
+            request.push(*parcel);
+            self.destination.add(span, size, &parcel.record);
         }
-        self.deliver(spans, &parcels[first..], &CUTS);
+        self.deliver(&request, &CUTS);
     }
 
-    /// A refused request is translated anew, which spares every other request a copy.
-    fn deliver(&mut self, spans: Vec<SpanData>, parcels: &[&Parcel], cuts: &[usize]) {
+    /// Sends what was added of `parcels`. A refused request is translated anew, which spares every other request a copy.
+    fn deliver(&mut self, parcels: &[&Parcel], cuts: &[usize]) {
         if parcels.is_empty() || self.shared.pace.is_stopped() {
             return parcels.iter().for_each(|parcel| parcel.meet(Fate::Shutdown));
         }
-        let sent = catch_unwind(AssertUnwindSafe(|| self.destination.send(spans, parcels, &self.shared)));
+        let sent = catch_unwind(AssertUnwindSafe(|| self.destination.send(&self.shared)));
         let (lost, fate, cause) = match sent.unwrap_or_else(|_| Err(Refusal::Failed("a span exporter panicked".into())))
         {
             Ok(()) => (0, Fate::Exported, None),
             Err(Refusal::Split(_)) if parcels.len() > 1 => {
-                for half in parcels.chunks(parcels.len().div_ceil(2)) {
-                    self.deliver(half.iter().map(|parcel| self.translate(parcel)).collect(), half, cuts);
-                }
-                return;
+                return parcels.chunks(parcels.len().div_ceil(2)).for_each(|half| self.pack(half));
             }
             Err(Refusal::Split(cause)) => {
                 let mut span = self.translate(parcels[0]);
                 if let Some(tried) = cuts.iter().position(|limit| shrink(&mut span, *limit)) {
                     parcels[0].cut.store(true, Relaxed);
                     self.shared.warn_of_cut(|| format!("{cause} to a single span"));
-                    return self.deliver(vec![span], parcels, &cuts[tried + 1..]);
+                    self.destination.add(span, 0, &parcels[0].record);
+                    return self.deliver(parcels, &cuts[tried + 1..]);
                 }
                 (1, Fate::Rejected, Some(cause))
             }

@@ -12,7 +12,7 @@ use tracing::field::{self, Visit};
 
 use crate::pipeline::Reads;
 use crate::privacy::Privacy;
-use crate::record::{FIELD_LIMIT, Field, Loss, Record, Value};
+use crate::record::{FIELD_LIMIT, Field, History, Loss, Record, Value};
 use crate::schema::{Class, Kind, Role, Site, Slot};
 use crate::text::{self, CUT_MARK};
 
@@ -51,6 +51,7 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
+    #[inline]
     pub(crate) fn apply(self, record: &mut Record) {
         record.progress.outcome |= self.outcome;
         if self.cut {
@@ -66,10 +67,13 @@ pub(crate) struct Capture<'a> {
     rules: Rules,
     roles: Roles,
     sink: &'a mut dyn FnMut(Field),
+    /// That of the span's run, if it has one yet.
+    pub(crate) history: Option<&'a History>,
     pub(crate) notes: Notes,
 }
 
 impl Rules {
+    #[inline]
     pub(crate) fn is_read(&self, slot: Slot) -> bool {
         match slot {
             Slot::Ignored => false,
@@ -81,9 +85,10 @@ impl Rules {
 
 impl<'a> Capture<'a> {
     pub(crate) fn new(rules: Rules, roles: Roles, sink: &'a mut dyn FnMut(Field)) -> Self {
-        Capture { rules, roles, sink, notes: Notes::default() }
+        Capture { rules, roles, sink, history: None, notes: Notes::default() }
     }
 
+    #[inline]
     fn role(&self, field: &field::Field) -> Role {
         match self.roles {
             Roles::Declared => self.rules.site.roles.get(field.index()).copied().unwrap_or(Role::of(Slot::Ignored)),
@@ -112,7 +117,13 @@ impl<'a> Capture<'a> {
         make(&mut |text, is_debug| {
             if let Some(text) = tidy(role.slot, text, is_debug) {
                 self.notes.cut |= text.len() > FIELD_LIMIT;
-                (self.sink)(Field { name, role, value: Value::Text(limited(&text)) });
+                let value = match (role.slot, self.history) {
+                    (Slot::InputMessages | Slot::Request, Some(history)) if text.len() <= FIELD_LIMIT => {
+                        history.value(&text)
+                    }
+                    _ => Value::Text(limited(&text)),
+                };
+                (self.sink)(Field { name, role, value });
             }
         });
     }
@@ -202,6 +213,7 @@ fn integer(value: impl TryInto<i64> + ToString + Copy) -> Value {
 }
 
 /// Names, ids and arguments read the same however they were recorded: `?Some("a")` is `a`.
+#[inline]
 fn tidy(slot: Slot, text: &str, is_debug: bool) -> Option<std::borrow::Cow<'_, str>> {
     let is_label = slot.class() == Class::Structure || slot == Slot::UserId;
     let text = if is_label { text.trim() } else { text };
@@ -216,6 +228,7 @@ fn tidy(slot: Slot, text: &str, is_debug: bool) -> Option<std::borrow::Cow<'_, s
     }
 }
 
+#[inline]
 pub(crate) fn limited(text: &str) -> SmolStr {
     if text.len() > FIELD_LIMIT { [text::prefix(text, FIELD_LIMIT), CUT_MARK].concat().into() } else { text.into() }
 }

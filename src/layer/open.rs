@@ -80,10 +80,13 @@ impl Recorder {
         let mut fields = Fields::with_capacity(site.roles.len());
         let mut sink = |field| fields.set(field);
         let mut capture = Capture::new(rules, Roles::Declared, &mut sink);
+        capture.history = above.as_ref().map(|above| &above.run.history);
         attrs.record(&mut capture);
         capture.notes.apply(&mut record);
         record.fields = fields;
-        record.read_operation();
+        if site.is_gen_ai() {
+            record.read_operation();
+        }
 
         let label = |slot| record.fields.label(slot);
         let joins =

@@ -33,11 +33,13 @@ impl Recorder {
 
     /// Returns whether the span is ours, as the methods below do.
     pub(crate) fn record(&self, id: &Id, roles: Roles, fill: impl FnOnce(&mut Capture<'_>)) -> bool {
-        let Some(rules) = self.ours(id, |span| self.rules(span)) else { return false };
-        let Some(rules) = rules else { return true };
+        let run_of_call = |span: &Span| (span.record.kind == Kind::Llm).then(|| span.run.clone());
+        let Some(found) = self.ours(id, |span| (self.rules(span), run_of_call(span))) else { return false };
+        let Some((rules, run)) = found else { return true };
         let mut fields = SmallVec::<[Field; 2]>::new();
         let mut sink = |field| fields.push(field);
         let mut capture = Capture::new(rules, roles, &mut sink);
+        capture.history = run.as_ref().map(|run| &run.history);
         fill(&mut capture);
         let notes = capture.notes;
         let wants_ids = self.pipeline.table.live(id, |span| {
@@ -47,10 +49,12 @@ impl Recorder {
                 let slot = field.role.slot;
                 if !matches!(slot, Slot::Instance | Slot::Traceparent) {
                     record.fields.set(field);
+                    if slot == Slot::Operation {
+                        record.read_operation();
+                    }
                     is_passed_down |= slot.is_inherited() || slot == Slot::Iteration;
                 }
             }
-            record.read_operation();
             touch(record);
             if is_passed_down {
                 span.run.tree.lock().update(span.node, record, span.has_children);

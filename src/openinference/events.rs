@@ -51,7 +51,7 @@ fn ordinary(event: &record::Event, hidden: bool) -> Event {
             key if key.starts_with("log.") => {}
             key => {
                 attributes.retain(|known| known.key.as_str() != key);
-                attributes.push(KeyValue::new(key, value));
+                attributes.push(KeyValue::new(privacy::clean(key), value));
             }
         }
     }

@@ -5,7 +5,7 @@ use opentelemetry::{Array, KeyValue, StringValue};
 use super::draft::{Draft, cleaned};
 use super::keys;
 use crate::json::{self, Json, JsonExt};
-use crate::privacy::spans;
+use crate::privacy::{self, spans};
 use crate::record::{Inherited, Value};
 use crate::schema::{Class, Slot};
 
@@ -27,9 +27,9 @@ pub(super) fn write(draft: &mut Draft<'_>) {
             Slot::Attribute => spelt_out.push(KeyValue::new(field.name, attribute_of(value))),
             // Content that lost to another field has not been through the rules for its kind of payload.
             slot if matches!(slot.class(), Class::Input | Class::Output) && record.privacy.hides_anything() => {
-                *metadata.entry(field.name) = json_of(&Value::Hidden);
+                *metadata.entry(privacy::clean(field.name)) = json_of(&Value::Hidden);
             }
-            _ => *metadata.entry(field.name) = json_of(value),
+            _ => *metadata.entry(privacy::clean(field.name)) = json_of(value),
         }
     }
     for (key, value) in std::mem::take(&mut draft.details) {

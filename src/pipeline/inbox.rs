@@ -7,18 +7,13 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tracing::Dispatch;
 
-use crate::ledger::LANES;
+use super::lane::Lane;
+use super::settle::Ticket;
 use crate::record::Record;
-use crate::run::Span;
+use crate::run::LANES;
 
 /// A lane with this many bytes wakes the worker before its next round.
 const WAKE_AT: usize = 1 << 20;
-
-pub(super) enum Item {
-    Settled(Box<Record>),
-    /// It, or a span before it in its run, has a body that the caller should not have to parse.
-    Unsettled(Span),
-}
 
 pub(crate) enum Command {
     Wake,
@@ -26,12 +21,6 @@ pub(crate) enum Command {
     Probe(Dispatch),
     Flush(mpsc::Sender<()>),
     Shutdown(mpsc::Sender<()>),
-}
-
-#[derive(Default)]
-struct Lane {
-    items: Vec<Item>,
-    bytes: usize,
 }
 
 pub(crate) struct Inbox {
@@ -52,11 +41,11 @@ impl Inbox {
         _ = self.commands.send(command);
     }
 
-    pub(super) fn push(&self, lane: usize, item: Item, bytes: usize) {
+    pub(super) fn push(&self, lane: usize, record: Box<Record>, ticket: Option<Ticket>) {
         let mut lane = self.lanes[lane].lock();
-        lane.items.push(item);
-        let filled = lane.bytes < WAKE_AT && lane.bytes + bytes >= WAKE_AT;
-        lane.bytes += bytes;
+        let was_below = lane.bytes < WAKE_AT;
+        lane.push(record, ticket);
+        let filled = was_below && lane.bytes >= WAKE_AT;
         drop(lane);
         if filled { self.command(Command::Wake) } else { self.wake_if_idle() }
     }
@@ -71,13 +60,17 @@ impl Inbox {
         self.idle.store(idle, SeqCst);
     }
 
-    /// Empties the lanes, one at a time. Returns whether any held something.
-    pub(super) fn drain(&self, mut take: impl FnMut(Item)) -> bool {
+    /// Empties the lanes, each in exchange for the empty `spare`. Returns whether any held something.
+    pub(super) fn drain(&self, spare: &mut Lane, mut take: impl FnMut(Box<Record>, Option<Ticket>)) -> bool {
         let mut any = false;
         for lane in &self.lanes {
-            let items = std::mem::take(&mut *lane.lock()).items;
-            any |= !items.is_empty();
-            items.into_iter().for_each(&mut take);
+            let mut lane = lane.lock();
+            if !lane.is_empty() {
+                std::mem::swap(&mut *lane, spare);
+                drop(lane);
+                spare.drain(&mut take);
+                any = true;
+            }
         }
         any
     }

@@ -1,6 +1,7 @@
 //! What happens to a span once it closes: it is settled, told of, and routed.
 
 mod inbox;
+mod lane;
 mod settle;
 mod worker;
 

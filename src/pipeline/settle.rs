@@ -1,44 +1,54 @@
 //! Takes a closed span to its end: a queue, the host's layer, its run's waiting room, or nowhere.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use parking_lot::MutexGuard;
+use tracing::level_filters::LevelFilter;
+use tracing::span::Id;
+
 use super::Pipeline;
-use super::inbox::Item;
-use crate::host::{self, Bridge};
+use crate::host::{self, Bridge, Twin};
 use crate::ledger::Fate;
 use crate::openinference::Target;
 use crate::record::{Loss, Parent, Record, Status};
-use crate::run::{Action, Closed, Span};
+use crate::run::{Action, Closed, NodeKey, Run, Span, Tree};
 use crate::telemetry::logs;
 use crate::voice::Topic;
 
 /// Takes records for our own destinations.
 type Queue<'q> = &'q mut dyn FnMut(Box<Record>);
 
+/// What settling a span takes besides its record.
+pub(super) struct Ticket {
+    id: Id,
+    pub(super) run: Arc<Run>,
+    node: NodeKey,
+    twin: Option<Arc<Twin>>,
+    level: LevelFilter,
+}
+
 impl Pipeline {
     /// Settles a span here, or has the worker do it if that means parsing a body.
-    pub(crate) fn finish(&self, mut span: Span) {
-        let ledger = &self.shared.ledger;
+    pub(crate) fn finish(&self, span: Span) {
+        let Span { id, mut record, run, node, twin, level, has_children, .. } = span;
+        let (ledger, lane, ticket) = (&self.shared.ledger, run.lane, Ticket { id, run, node, twin, level });
         ledger.closed();
-        let lane = span.run.lane;
-        let Some(inbox) = &self.inbox else { return self.settle(span, &mut drop) };
+        let Some(inbox) = &self.inbox else { return self.settle(record, ticket, &mut drop) };
         // Tracers and the host's layer need the span now, on this thread.
         let can_wait = self.tracers.is_none() && self.bridge.is_none();
-        let should_wait = span.record.has_unread_bodies() || span.run.deferred.load(Ordering::Acquire) > 0;
-        if can_wait && should_wait && ledger.admit(&mut span.record, span.has_children) {
-            span.run.deferred.fetch_add(1, Ordering::Relaxed);
-            span.run.subscriber.get_or_init(|| self.shared.voice.subscriber());
-            let bytes = span.record.charged;
-            return inbox.push(lane, Item::Unsettled(span), bytes);
+        // A run is settled in order, so whatever closes after a waiting span waits too.
+        let should_wait = record.has_unread_bodies() || ticket.run.deferred.load(Ordering::Acquire) > 0;
+        if can_wait && should_wait && ledger.admit(&mut record, has_children) {
+            ticket.run.deferred.fetch_add(1, Ordering::Relaxed);
+            ticket.run.subscriber.get_or_init(|| self.shared.voice.subscriber());
+            return inbox.push(lane, record, Some(ticket));
         }
-        self.settle(span, &mut |record| {
-            let bytes = record.charged;
-            inbox.push(lane, Item::Settled(record), bytes);
-        });
+        self.settle(record, ticket, &mut |record| inbox.push(lane, record, None));
     }
 
-    pub(super) fn settle(&self, span: Span, queue: Queue<'_>) {
-        let Span { id, mut record, run, node, twin, level, .. } = span;
+    pub(super) fn settle(&self, mut record: Box<Record>, ticket: Ticket, queue: Queue<'_>) {
+        let Ticket { id, run, node, twin, level } = ticket;
         let shared = &*self.shared;
         let policies = self.policies.load();
         let policy = policies.of(record.instance().as_deref());
@@ -50,9 +60,7 @@ impl Pipeline {
         let mut closed = Closed { record, twin, admitted: false };
         let mut tree = run.tree.lock();
         let (action, summary) = tree.settle(node, &mut closed, (level, policy), &shared.ledger, withdraw);
-        let (verdict, held) = tree.release();
-        drop(tree);
-        held.into_iter().for_each(|held| self.route(held, verdict, queue));
+        self.release(tree, queue);
 
         if let (Action::Export, Some(bridge)) = (action, &self.bridge) {
             take_host_ids(bridge, &mut closed);
@@ -74,11 +82,18 @@ impl Pipeline {
             // Another thread may have brought the verdict meanwhile.
             let mut tree = run.tree.lock();
             tree.hold(closed, shared.ledger.bound);
-            let (verdict, held) = tree.release();
-            drop(tree);
-            held.into_iter().for_each(|held| self.route(held, verdict, queue));
+            self.release(tree, queue);
         } else {
             self.route(closed, action, queue);
+        }
+    }
+
+    /// Unlocks a run, and routes the spans that it held if it has its verdict.
+    #[inline]
+    fn release(&self, mut tree: MutexGuard<'_, Tree>, queue: Queue<'_>) {
+        if let Some((verdict, held)) = tree.release() {
+            drop(tree);
+            held.into_iter().for_each(|held| self.route(held, verdict, queue));
         }
     }
 

@@ -11,7 +11,9 @@ use opentelemetry::Context;
 use tracing::{Dispatch, Level, Metadata};
 
 use super::Pipeline;
-use super::inbox::{Command, Inbox, Item};
+use super::inbox::{Command, Inbox};
+use super::lane::Lane;
+use super::settle::Ticket;
 use crate::Error;
 use crate::config::Setup;
 use crate::export::{BATCH_LIMIT, Batch, Mail, Parcel};
@@ -53,18 +55,18 @@ struct Worker<'p> {
 
 impl Worker<'_> {
     fn run(mut self, inbox: &Inbox, commands: &mpsc::Receiver<Command>) {
-        let mut wait = ROUND;
+        let (mut wait, mut spare) = (ROUND, Lane::default());
         loop {
             let command = commands.recv_timeout(wait).unwrap_or(Command::Wake);
-            let mut busy = inbox.drain(|item| self.take(item)) || wait != ROUND;
+            let mut busy = inbox.drain(&mut spare, |record, ticket| self.take(record, ticket)) || wait != ROUND;
             if !busy {
                 // Set before a second look at the lanes, so that a span pushed after that look wakes us.
                 inbox.set_idle(true);
-                busy = inbox.drain(|item| self.take(item));
+                busy = inbox.drain(&mut spare, |record, ticket| self.take(record, ticket));
             }
             self.post_batch();
             self.blame_filter(matches!(command, Command::Flush(_) | Command::Shutdown(_)));
-            self.pipeline.shared.speak();
+            self.pipeline.shared.voice.speak();
             match command {
                 Command::Wake => {}
                 Command::Probe(subscriber) => self.vetoed_since = vetoes(&subscriber).then(Instant::now),
@@ -78,15 +80,17 @@ impl Worker<'_> {
         }
     }
 
-    fn take(&mut self, item: Item) {
-        match item {
-            Item::Settled(record) => self.add(record),
-            Item::Unsettled(span) => {
-                let (pipeline, run) = (self.pipeline, span.run.clone());
-                // A layer that panics on our log line must not end all delivery.
-                if catch_unwind(AssertUnwindSafe(|| pipeline.settle(span, &mut |record| self.add(record)))).is_err() {
+    fn take(&mut self, record: Box<Record>, ticket: Option<Ticket>) {
+        match ticket {
+            None => self.add(record),
+            Some(ticket) => {
+                let (pipeline, run) = (self.pipeline, ticket.run.clone());
+                // A meter that panics must not end all delivery.
+                if catch_unwind(AssertUnwindSafe(|| pipeline.settle(record, ticket, &mut |record| self.add(record))))
+                    .is_err()
+                {
                     pipeline.shared.ledger.ended(Fate::Failed, Loss::None);
-                    pipeline.shared.lose(1, "a layer panicked on a span's log line");
+                    pipeline.shared.lose(1, "settling a span panicked");
                 }
                 run.deferred.fetch_sub(1, Ordering::Release);
             }

@@ -1,6 +1,7 @@
 //! The plain data that stands between capture and export: one record for each span.
 
 mod chunks;
+mod history;
 mod inherited;
 mod outcome;
 mod reply;
@@ -15,6 +16,7 @@ use smol_str::SmolStr;
 use tracing::Level;
 
 pub(crate) use chunks::Chunks;
+pub(crate) use history::History;
 pub(crate) use inherited::Inherited;
 pub(crate) use outcome::{Cause, Failure, Progress, Status};
 pub(crate) use reply::Reply;
@@ -149,6 +151,7 @@ impl Record {
     }
 
     /// A GenAI span's kind follows its operation.
+    #[inline]
     pub(crate) fn read_operation(&mut self) {
         if let Some(operation) = self.fields.label(Slot::Operation) {
             self.kind = Kind::of_operation(&operation);

@@ -92,7 +92,9 @@ impl Record {
 
     /// Settles status, end time and the span's own token counts. `children` is the last end of a child.
     pub(crate) fn conclude(&mut self, children: Option<SystemTime>) {
-        self.read_failure();
+        if self.fields.has_any([Slot::Error, Slot::ErrorType, Slot::Status]) {
+            self.read_failure();
+        }
         let Progress { last, closed, depth, entered, outcome, expects_outcome, .. } = self.progress;
         let cause = self.failure().map(|failure| failure.cause);
         let reported = cause.is_some_and(|cause| cause < Cause::Panic);
@@ -112,9 +114,12 @@ impl Record {
             (false, _) => last.max(children).filter(|_| entered),
         };
         self.end = end.or(closed).unwrap_or(self.start).max(self.start);
-        self.tokens = self.own_tokens();
+        if self.fields.has_any([Slot::Tokens, Slot::Count]) || self.reply().is_some() {
+            self.tokens = self.own_tokens();
+        }
     }
 
+    #[inline(never)]
     fn read_failure(&mut self) {
         // `error = false` and `error = ?None` say that there is none.
         let error = self.fields.label(Slot::Error).filter(|text| !["false", "None", "null"].contains(&&**text));
@@ -147,7 +152,7 @@ impl Record {
         }
         match self.reply() {
             Some(reply) => tokens.over(&reply.tokens),
-            None if tokens.is_empty() => tokens,
+
             None => tokens.over(&Tokens::default()),
         }
     }

@@ -76,9 +76,8 @@ impl Record {
         self.kind == Kind::Llm
             && self.reply().is_none()
             && (self.extras().is_some_and(|extras| extras.chunks.is_some())
-                || [Slot::Request, Slot::Response]
-                    .into_iter()
-                    .any(|slot| self.fields.get(slot).and_then(Value::str).is_some()))
+                || self.fields.get(Slot::Response).and_then(Value::str).is_some()
+                || self.fields.has_any([Slot::Request]))
     }
 
     pub(crate) fn read_bodies(&mut self) {
@@ -94,7 +93,7 @@ impl Record {
         });
         let failure = response.or(streamed).and_then(|text| reply.read(text));
         if reply.model.is_none() && self.fields.get(Slot::Model).is_none() {
-            reply.model = self.fields.get(Slot::Request).and_then(Value::str).and_then(requested_model);
+            reply.model = self.fields.get(Slot::Request).and_then(|request| requested_model(&request.text()));
         }
         let extras = self.extras_mut();
         extras.failure =

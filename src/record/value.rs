@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::history::Continued;
 use crate::schema::{Role, Slot};
 use crate::text::{self, REDACTED};
 
@@ -12,6 +13,8 @@ use crate::text::{self, REDACTED};
 pub(crate) enum Value {
     /// Cheap to clone, and allocated only past 23 bytes.
     Text(SmolStr),
+    /// Only in the fields that hold a model call's history.
+    Continued(Arc<Continued>),
     Int(i64),
     Float(f64),
     Bool(bool),
@@ -30,6 +33,7 @@ impl Value {
     pub(crate) fn text(&self) -> Cow<'_, str> {
         match self {
             Value::Text(text) => Cow::Borrowed(text),
+            Value::Continued(continued) => continued.text().into(),
             Value::Int(int) => int.to_string().into(),
             Value::Float(float) => float.to_string().into(),
             Value::Bool(bool) => bool.to_string().into(),
@@ -59,6 +63,7 @@ impl Value {
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
             Value::Text(text) if text.is_heap_allocated() => text.len() + size_of::<Arc<str>>(),
+            Value::Continued(continued) => continued.bytes(),
             _ => 0,
         }
     }
@@ -84,7 +89,18 @@ impl Fields {
         Fields { list: Vec::with_capacity(capacity), slots: 0 }
     }
 
+    pub(crate) fn from_unique(list: Vec<Field>) -> Fields {
+        Fields { slots: list.iter().fold(0, |slots, field| slots | field.role.slot.bit()), list }
+    }
+
+    /// Whether any of these slots has a field.
+    #[inline]
+    pub(crate) fn has_any<const N: usize>(&self, slots: [Slot; N]) -> bool {
+        slots.into_iter().fold(0, |mask, slot| mask | slot.bit()) & self.slots != 0
+    }
+
     /// The last value of a name wins.
+    #[inline]
     pub(crate) fn set(&mut self, field: Field) {
         let bit = field.role.slot.bit();
         if self.slots & bit != 0
@@ -98,7 +114,7 @@ impl Fields {
 
     pub(crate) fn retain(&mut self, keep: impl FnMut(&mut Field) -> bool) {
         self.list.retain_mut(keep);
-        self.slots = self.list.iter().fold(0, |slots, field| slots | field.role.slot.bit());
+        *self = Fields::from_unique(std::mem::take(&mut self.list));
     }
 
     pub(crate) fn iter(&self) -> std::slice::Iter<'_, Field> {

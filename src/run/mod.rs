@@ -5,7 +5,7 @@ mod table;
 mod tally;
 mod tree;
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -19,11 +19,22 @@ pub(crate) use tally::Summary;
 pub(crate) use tree::{Action, Closed, Keep, NodeKey, Tree};
 
 use crate::host::Twin;
-use crate::record::Record;
+use crate::record::{History, Record};
+
+/// How many queues the application's threads spread over.
+pub(crate) const LANES: usize = 16;
+
+/// The queue of the runs that this thread starts.
+fn lane() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static LANE: usize = NEXT.fetch_add(1, Ordering::Relaxed) % LANES);
+    LANE.with(|lane| *lane)
+}
 
 /// The tree under one top-level span. Its threads share its lock, and nobody else does.
 pub(crate) struct Run {
     pub(crate) tree: Mutex<Tree>,
+    pub(crate) history: History,
     /// All its spans queue in one lane, so a parent never overtakes its children.
     pub(crate) lane: usize,
     /// How many of its spans wait for the worker to settle them.
@@ -56,7 +67,8 @@ impl Run {
     pub(crate) fn new(keep: Keep) -> Arc<Run> {
         Arc::new(Run {
             tree: Mutex::new(Tree::new(keep)),
-            lane: crate::ledger::lane(),
+            history: History::default(),
+            lane: lane(),
             deferred: 0.into(),
             subscriber: OnceLock::new(),
         })

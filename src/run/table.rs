@@ -6,8 +6,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
+
 use rustc_hash::FxHashMap;
+use spin::mutex::SpinMutex;
+use spin::relax::Yield;
 use tracing::span::Id;
 
 use super::Span;
@@ -23,7 +25,9 @@ pub(crate) enum Entry {
 #[derive(Default)]
 struct Shard {
     len: AtomicUsize,
-    entries: Mutex<FxHashMap<u64, Entry>>,
+    /// Taken about eight times for each span, briefly, and hardly ever by two threads at once. This kind
+    /// of lock costs half as much then, and yields the thread otherwise.
+    entries: SpinMutex<FxHashMap<u64, Entry>, Yield>,
 }
 
 /// No user code may run while an entry is borrowed.

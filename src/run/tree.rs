@@ -206,8 +206,8 @@ impl Tree {
     }
 
     /// The spans that were held, once the run has its verdict, and what becomes of them.
-    pub(crate) fn release(&mut self) -> (Action, Vec<Closed>) {
+    pub(crate) fn release(&mut self) -> Option<(Action, Vec<Closed>)> {
         let action = self.action(true);
-        (action, if action == Action::Hold { Vec::new() } else { std::mem::take(&mut self.held) })
+        (action != Action::Hold && !self.held.is_empty()).then(|| (action, std::mem::take(&mut self.held)))
     }
 }

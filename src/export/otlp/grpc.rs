@@ -67,8 +67,9 @@ impl Transport for Grpc {
         self.resource = resource.into();
     }
 
-    fn encode(&self, spans: Vec<SpanData>) -> Result<Self::Request, String> {
-        Ok(ExportTraceServiceRequest { resource_spans: group_spans_by_resource_and_scope(spans, &self.resource) })
+    fn encode(&self, spans: Vec<SpanData>, request: &mut Self::Request) -> Result<(), String> {
+        request.resource_spans.extend(group_spans_by_resource_and_scope(spans, &self.resource));
+        Ok(())
     }
 
     fn attempt(&mut self, endpoint: &Endpoint, request: &Self::Request) -> Answer {

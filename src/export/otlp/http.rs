@@ -38,7 +38,7 @@ impl HttpClient for Tap {
 }
 
 impl Transport for Http {
-    type Request = Request<Bytes>;
+    type Request = Request<Vec<u8>>;
 
     fn new(endpoint: &Endpoint) -> Result<Http, Error> {
         let tap = Arc::<Tap>::default();
@@ -67,12 +67,18 @@ impl Transport for Http {
         self.encoder.set_resource(resource);
     }
 
-    fn encode(&self, spans: Vec<SpanData>) -> Result<Request<Bytes>, String> {
+    /// Protobuf messages written one after another read as one, with their lists joined.
+    fn encode(&self, spans: Vec<SpanData>, request: &mut Self::Request) -> Result<(), String> {
         let result = futures_executor::block_on(self.encoder.export(spans));
-        self.tap.0.lock().take().ok_or_else(|| format!("was not sent a request that could not be encoded: {result:?}"))
+        let tapped = self.tap.0.lock().take();
+        let (head, body) =
+            tapped.ok_or_else(|| format!("was not sent spans that could not be encoded: {result:?}"))?.into_parts();
+        *request.headers_mut() = head.headers;
+        request.body_mut().extend_from_slice(&body);
+        Ok(())
     }
 
-    fn attempt(&mut self, endpoint: &Endpoint, encoded: &Request<Bytes>) -> Answer {
+    fn attempt(&mut self, endpoint: &Endpoint, encoded: &Self::Request) -> Answer {
         let mut request = self.agent.post(&endpoint.url);
         let framing = encoded.headers().iter().filter(|(name, _)| [CONTENT_TYPE, CONTENT_ENCODING].contains(name));
         for (name, value) in endpoint.headers.iter().chain(framing) {

@@ -16,13 +16,16 @@ use opentelemetry_sdk::trace::SpanData;
 pub(super) use self::grpc::Grpc;
 #[cfg(feature = "http")]
 pub(super) use self::http::Http;
-use super::{Destination, Parcel, Refusal, Shared};
+use super::{Destination, Refusal, Shared};
 use crate::Error;
 use crate::config::Endpoint;
 use crate::openinference::Target;
 use crate::record::Record;
 use crate::text;
 
+/// Spans are encoded this many bytes at a time, while they are still in the processor's cache. That
+/// takes half the time of encoding a whole request at once.
+const SLICE: usize = 32 << 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Jitter can double this.
 const LONGEST_BACKOFF: Duration = Duration::from_millis(2500);
@@ -37,11 +40,12 @@ const TLS: &str = "TLS with the certificates of the system or of OTEL_EXPORTER_O
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
 pub(super) trait Transport: Send + Sized {
-    type Request;
+    type Request: Default + Send;
 
     fn new(endpoint: &Endpoint) -> Result<Self, Error>;
     fn set_resource(&mut self, resource: &Resource);
-    fn encode(&self, spans: Vec<SpanData>) -> Result<Self::Request, String>;
+    /// Adds spans to a request.
+    fn encode(&self, spans: Vec<SpanData>, request: &mut Self::Request) -> Result<(), String>;
     fn attempt(&mut self, endpoint: &Endpoint, request: &Self::Request) -> Answer;
 }
 
@@ -57,20 +61,42 @@ pub(super) enum Answer {
     Failed(String),
 }
 
-pub(super) struct Otlp<T> {
+pub(super) struct Otlp<T: Transport> {
     endpoint: Endpoint,
     transport: T,
+    next: Pending<T::Request>,
+}
+
+/// The request that is being filled.
+#[derive(Default)]
+struct Pending<R> {
+    request: R,
+    spans: usize,
+    /// Not encoded yet.
+    slice: Vec<SpanData>,
+    slice_bytes: usize,
+    error: Option<String>,
 }
 
 impl<T: Transport> Otlp<T> {
     pub(super) fn new(endpoint: Endpoint) -> Result<Self, Error> {
-        Ok(Otlp { transport: T::new(&endpoint)?, endpoint })
+        Ok(Otlp { transport: T::new(&endpoint)?, endpoint, next: Pending::default() })
     }
 
     fn answers_an_empty_request(&mut self) -> bool {
-        self.transport.encode(Vec::new()).is_ok_and(|empty| {
-            matches!(self.transport.attempt(&self.endpoint, &empty), Answer::Taken(_) | Answer::Refused(_))
-        })
+        let mut empty = T::Request::default();
+        self.transport.encode(Vec::new(), &mut empty).is_ok()
+            && matches!(self.transport.attempt(&self.endpoint, &empty), Answer::Taken(_) | Answer::Refused(_))
+    }
+
+    fn encode_slice(&mut self) {
+        let next = &mut self.next;
+        next.slice_bytes = 0;
+        if !next.slice.is_empty()
+            && let Err(error) = self.transport.encode(std::mem::take(&mut next.slice), &mut next.request)
+        {
+            next.error = Some(error);
+        }
     }
 }
 
@@ -88,10 +114,24 @@ impl<T: Transport> Destination for Otlp<T> {
         self.endpoint.is_phoenix || !record.host_holds
     }
 
-    fn send(&mut self, spans: Vec<SpanData>, parcels: &[&Parcel], shared: &Shared) -> Result<(), Refusal> {
+    fn add(&mut self, span: SpanData, size: usize, _: &Record) {
+        self.next.slice.push(span);
+        self.next.spans += 1;
+        self.next.slice_bytes += size;
+        // Not every receiver reads on after the first of several gzip members.
+        if self.next.slice_bytes >= SLICE && !self.endpoint.gzip {
+            self.encode_slice();
+        }
+    }
+
+    fn send(&mut self, shared: &Shared) -> Result<(), Refusal> {
+        self.encode_slice();
+        let Pending { request, spans, error, .. } = std::mem::take(&mut self.next);
         let url = self.endpoint.shown();
         let told = |what: &str| format!("{url} {}", text::printable(what, 300));
-        let request = self.transport.encode(spans).map_err(|cause| Refusal::Failed(told(&cause)))?;
+        if let Some(error) = error {
+            return Err(Refusal::Failed(told(&error)));
+        }
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(LONGEST_BACKOFF).with_jitter();
         let (mut breaks, mut is_routine) = (0, false);
@@ -99,7 +139,7 @@ impl<T: Transport> Destination for Otlp<T> {
             let (cause, asked) = match self.transport.attempt(&self.endpoint, &request) {
                 Answer::Taken(response) => {
                     let partial = response.partial_success.unwrap_or_default();
-                    return match usize::try_from(partial.rejected_spans).unwrap_or(0).min(parcels.len()) {
+                    return match usize::try_from(partial.rejected_spans).unwrap_or(0).min(spans) {
                         0 => Ok(()),
                         lost => Err(Refusal::Partial(
                             lost,
@@ -113,7 +153,7 @@ impl<T: Transport> Destination for Otlp<T> {
                 // carry one in time. An empty request tells those from an outage.
                 Answer::Broken(cause) => {
                     breaks = if self.answers_an_empty_request() { breaks + 1 } else { 0 };
-                    if breaks == if parcels.len() > 1 { BREAKS_TO_SPLIT } else { BREAKS_TO_CUT } {
+                    if breaks == if spans > 1 { BREAKS_TO_SPLIT } else { BREAKS_TO_CUT } {
                         return Err(Refusal::Split(told(&cause)));
                     }
                     is_routine = breaks == 1;

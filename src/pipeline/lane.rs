@@ -1,0 +1,61 @@
+//! Closed spans, packed into a few buffers that are reused.
+//!
+//! A small allocation that is made on one thread and freed on another costs the first a cache miss
+//! when it comes back, several times the price of copying its bytes. So the caller frees its own, and
+//! the worker makes new ones.
+
+use super::settle::Ticket;
+use crate::record::{Field, Fields, Record, Value};
+
+/// Longer texts are handed over as they are.
+const PACKED_TEXT: usize = 2048;
+/// A lane that has held more than this gives its buffers back.
+const KEPT_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Lane {
+    /// Each record, how many fields it has, and its ticket if it has yet to be settled.
+    records: Vec<(Record, usize, Option<Ticket>)>,
+    /// Each field, and how much of `text` is its value.
+    fields: Vec<(Field, usize)>,
+    text: String,
+    /// What the records count for against the memory bound.
+    pub(super) bytes: usize,
+}
+
+impl Lane {
+    pub(super) fn push(&mut self, mut record: Box<Record>, ticket: Option<Ticket>) {
+        let before = self.fields.len();
+        self.fields.extend(std::mem::take(&mut record.fields).into_iter().map(|field| match &field.value {
+            Value::Text(text) if text.is_heap_allocated() && text.len() <= PACKED_TEXT => {
+                self.text.push_str(text);
+                (Field { value: Value::Hidden, ..field }, text.len())
+            }
+            _ => (field, 0),
+        }));
+        self.bytes += record.charged;
+        self.records.push((*record, self.fields.len() - before, ticket));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
+    pub(super) fn drain(&mut self, mut take: impl FnMut(Box<Record>, Option<Ticket>)) {
+        let mut text = self.text.as_str();
+        let mut fields = self.fields.drain(..).map(|(field, len)| {
+            let own;
+            (own, text) = text.split_at(len);
+            if len == 0 { field } else { Field { value: Value::Text(own.into()), ..field } }
+        });
+        for (mut record, count, ticket) in self.records.drain(..) {
+            record.fields = Fields::from_unique(fields.by_ref().take(count).collect());
+            take(Box::new(record), ticket);
+        }
+        drop(fields);
+        self.text.clear();
+        if std::mem::take(&mut self.bytes) > KEPT_BYTES {
+            *self = Lane::default();
+        }
+    }
+}
