@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use tracing::{Level, Metadata};
 
 use super::kind::{Kind, ROWS};
-use super::slot::{self, Names, Role, Slot};
+use super::slot::{self, Class, Names, Role, Slot};
 
 /// The name under which levels apply to GenAI spans.
 const GEN_AI: &str = "jido.gen_ai";
@@ -90,7 +90,9 @@ impl Site {
         };
         site.roles = meta.fields().iter().map(|field| site.role(field.name())).collect();
         site.declares_inherited = site.roles.iter().any(|role| role.slot.is_inherited());
-        site.declares_outcome = site.roles.iter().any(|role| role.outcome);
+        // A library records content only when asked to, so its absence does not make a span unfinished.
+        let is_optional = |role: &Role| filter_name == GEN_AI && role.slot.class() == Class::Output;
+        site.declares_outcome = site.roles.iter().any(|role| role.outcome && !is_optional(role));
         site
     }
 

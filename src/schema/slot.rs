@@ -229,8 +229,9 @@ pub(super) const GEN_AI: Names = &[
 ];
 
 /// With content off, these are the only signs that a GenAI call came back.
+///
+/// `gen_ai.completion` is not one: rig records it after each streamed turn, also of a run that then fails.
 pub(super) const GEN_AI_OUTCOMES: &[&str] = &[
-    "gen_ai.completion",
     "gen_ai.output.messages",
     "gen_ai.response.finish_reasons",
     "gen_ai.response.id",
