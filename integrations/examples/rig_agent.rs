@@ -10,7 +10,7 @@ use std::io::{Error, ErrorKind};
 use integrations::MockProvider;
 use rig_agent::AgentBuilder;
 use rig_core::providers::openai::OpenAIConfig;
-use rig_core::tool::PortableTool;
+use rig_core::tool::{PortableTool, ToolExecutionError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -60,6 +60,11 @@ impl PortableTool for GetForecast {
 
     fn parameters(&self) -> Value {
         json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]})
+    }
+
+    // By default rig tells the model, and so the trace, only that "the tool failed".
+    fn map_error(&self, error: Error) -> ToolExecutionError {
+        ToolExecutionError::not_found(error.to_string())
     }
 
     async fn call(&self, Place { city }: Place) -> Result<Value, Error> {

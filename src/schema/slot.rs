@@ -226,6 +226,8 @@ pub(super) const GEN_AI: Names = &[
     (Slot::Label, &["gen_ai.response.id", "gen_ai.agent.id", "gen_ai.tool.type"]),
     // These libraries name their spans `chat gpt-4o`; ours are named like every other span.
     (Slot::Ignored, &["otel.name"]),
+    // rig's marker for its own use.
+    (Slot::Ignored, &["rig.completion_parent"]),
 ];
 
 /// With content off, these are the only signs that a GenAI call came back.

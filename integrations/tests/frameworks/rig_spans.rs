@@ -45,6 +45,7 @@ async fn a_model_call_has_its_messages_with_the_system_prompt_once() {
         assert_eq!(last.text("llm.input_messages.3.message.tool_call_id"), Some("call_Oslo"));
         assert_eq!((last.input(), last.output()), (Some(QUESTION), Some(ANSWER)));
         assert_eq!((last.text("llm.model_name"), last.text("llm.provider")), (Some("gpt-4o"), Some("openai")));
+        assert_eq!(last.json("metadata").unwrap().get("rig.completion_parent"), None);
         assert_eq!(last.json("llm.invocation_parameters"), Some(json!({"stream": mode == Mode::Streamed})));
     }
 }
