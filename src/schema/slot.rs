@@ -226,11 +226,14 @@ pub(super) const GEN_AI: Names = &[
     (Slot::Label, &["gen_ai.response.id", "gen_ai.agent.id", "gen_ai.tool.type"]),
     // These libraries name their spans `chat gpt-4o`; ours are named like every other span.
     (Slot::Ignored, &["otel.name"]),
+    // rig's marker for its own use.
+    (Slot::Ignored, &["rig.completion_parent"]),
 ];
 
 /// With content off, these are the only signs that a GenAI call came back.
+///
+/// `gen_ai.completion` is not one: rig records it after each streamed turn, also of a run that then fails.
 pub(super) const GEN_AI_OUTCOMES: &[&str] = &[
-    "gen_ai.completion",
     "gen_ai.output.messages",
     "gen_ai.response.finish_reasons",
     "gen_ai.response.id",
