@@ -197,6 +197,8 @@ impl Recorder {
                 let asked =
                     call.fields.all(Slot::InputMessages).filter(|_| agent.fields.get(Slot::InputMessages).is_none());
                 let told: SmallVec<[_; 2]> = asked.chain(call.fields.all(Slot::OutputMessages)).cloned().collect();
+                // An earlier turn's reply is not the answer of a run whose last call gave none.
+                agent.fields.retain(|field| field.role.slot != Slot::OutputMessages);
                 told.into_iter().for_each(|field| agent.fields.set(field));
                 (agent.progress.outcome, agent.progress.last) = (call.progress.outcome, Some(SystemTime::now()));
             }

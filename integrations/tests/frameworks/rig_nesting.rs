@@ -45,7 +45,7 @@ async fn an_implied_agent_whose_last_call_fails_is_unfinished() {
     for mode in MODES {
         let spans = beside_a_logger(builder(), async { assert!(!in_a_request(MockProvider::FLAKY, mode).await) }).await;
         let agent = &spans[0];
-        assert_eq!((agent.kind(), agent.text("jido.outcome")), ("AGENT", Some("unfinished")));
+        assert_eq!((agent.kind(), agent.text("jido.outcome"), agent.output()), ("AGENT", Some("unfinished"), None));
     }
 }
 
