@@ -1,5 +1,6 @@
 """What the checks against real servers share."""
 
+import contextlib
 import json
 import os
 import pathlib
@@ -9,13 +10,15 @@ import time
 import urllib.request
 
 ROOT = pathlib.Path(__file__).resolve().parent.parent
+# The caller's own tracing settings and keys must not reach the programs under test.
+FOREIGN = ("OTEL_", "PHOENIX_", "ARIZE_", "JIDO_", "OPENINFERENCE_", "OPENAI_", "RUST_LOG")
 
 
 def fetch(url, body=None):
     data = body and json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"content-type": "application/json"})
     with urllib.request.urlopen(request, timeout=30) as response:
-        return json.load(response)
+        return json.load(response) if "json" in response.headers.get("content-type", "") else response.read()
 
 
 def until(what, probe, seconds=90):
@@ -44,12 +47,37 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def environment(variables):
+    return {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)} | variables
+
+
 def run(*command, cwd=ROOT, **variables):
-    """Runs a command with more variables set, and returns what it printed."""
-    done = subprocess.run(command, cwd=cwd, env=os.environ | variables, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    """Runs a command with these variables set, and returns what it printed."""
+    done = subprocess.run(command, cwd=cwd, env=environment(variables), text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     if done.returncode:
         raise SystemExit(f"{command} failed:\n{done.stdout}")
     return done.stdout
+
+
+def build(*arguments):
+    """The path of the program that `cargo build` makes."""
+    lines = run("cargo", "build", "-q", "--message-format=json", *arguments).splitlines()
+    return next(filter(None, (json.loads(line).get("executable") for line in lines if line.startswith("{"))))
+
+
+@contextlib.contextmanager
+def running(command, variables={}, **options):
+    """A child process that is ended on the way out."""
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+    process = subprocess.Popen(command, env=environment(variables), text=True, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(20)
+        except subprocess.TimeoutExpired:
+            process.kill()
 
 
 class Phoenix:

@@ -2,14 +2,12 @@
 
 import json
 import pathlib
-import subprocess
 import tempfile
 import urllib.parse
 
-from checks import ROOT, expect, fetch, free_port, run, until
+from checks import build, expect, fetch, free_port, run, running, until
 
-built = run("cargo", "build", "-q", "--all-features", "--example", "agent_server", "--message-format=json")
-program = next(filter(None, (json.loads(line).get("executable") for line in built.splitlines() if line.startswith("{"))))
+program = build("--all-features", "--example", "agent_server")
 
 outputs = [run(program, JIDO_LOG=level).count("\n") for level in ("off", "error", "warn", "info", "debug", "trace")]
 expect("each level prints more than the one before", outputs, sorted(set(outputs)))
@@ -19,8 +17,7 @@ with tempfile.TemporaryDirectory() as folder:
     config = pathlib.Path(folder, "prometheus.yml")
     config.write_text(json.dumps({"scrape_configs": [{"job_name": "agent", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}]}))
     prometheus = ["prometheus", f"--config.file={config}", f"--storage.tsdb.path={folder}/data", f"--web.listen-address={address}"]
-    servers = [subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for command in ([program, target], prometheus)]
-    try:
+    with running([program, target]), running(prometheus):
         for query, value in {
             'sum(jido_agent_server_signal_stop_count_total{jido_instance="shop"})': "5",
             'jido_agent_server_signal_stop_duration_seconds_count{signal_type="order.placed"}': "1",
@@ -37,7 +34,3 @@ with tempfile.TemporaryDirectory() as folder:
             url = f"http://{address}/api/v1/query?query={urllib.parse.quote(query)}"
             samples = until(query, lambda: fetch(url)["data"]["result"])
             expect(query, [sample["value"][1] for sample in samples], [value])
-    finally:
-        for server in servers:
-            server.terminate()
-            server.wait()

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Checks that a run made while Phoenix is down arrives once it is back, over HTTP and over gRPC.
 
 Usage: restart.py HTTP_PORT GRPC_PORT
@@ -7,73 +6,21 @@ Starts a Phoenix of its own on these ports, and one program for each transport t
 """
 
 import contextlib
-import json
-import os
 import select
-import socket
 import subprocess
 import sys
 import tempfile
-import time
-import urllib.request
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-# The first start of Phoenix installs it.
-START_SECONDS = 600
+from checks import ROOT, Phoenix, build, expect, fetch, running, until
+
 ARRIVAL_SECONDS = 60
-# Loopback only, whatever proxy the environment names.
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def build():
-    """The path of the program in transport-tests."""
-    command = ["cargo", "build", "--package", "transport-tests", "--message-format", "json-render-diagnostics"]
-    lines = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    return next(filter(None, (json.loads(line).get("executable") for line in lines)))
-
-
-@contextlib.contextmanager
-def running(command, variables, **options):
-    """A child that sees none of the caller's tracing settings, and is ended on the way out."""
-    ours = ("OTEL_", "PHOENIX_", "ARIZE_", "JIDO_", "OPENINFERENCE_", "RUST_LOG")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    process = subprocess.Popen(command, env=inherited | variables | {"NO_PROXY": "127.0.0.1"}, text=True, **options)
-    try:
-        yield process
-    finally:
-        process.terminate()
-        try:
-            process.wait(20)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
-
-
-def get(port, path):
-    """The body, or None while there is none to be had."""
-    try:
-        with OPENER.open(f"http://127.0.0.1:{port}{path}", timeout=10) as response:
-            return response.read()
-    except OSError:
-        return None
-
-
-def wait_for(is_so, seconds):
-    end = time.monotonic() + seconds
-    while not is_so() and time.monotonic() < end:
-        time.sleep(0.25)
-    return is_so()
 
 
 @contextlib.contextmanager
 def phoenix(ports, directory):
-    log = Path(directory, "phoenix.log")
-    command = [ROOT / ".ci/phoenix.sh", *map(str, ports)]
-    with log.open("w") as out, running(command, {"PHOENIX_WORKING_DIR": directory}, stdout=out, stderr=out) as server:
-        is_up = wait_for(lambda: server.poll() is not None or get(ports[0], "/healthz"), START_SECONDS)
-        if not is_up or server.poll() is not None:
-            sys.exit(f"Phoenix did not start:\n{log.read_text()}")
+    with running(["sh", ROOT / ".ci/phoenix.sh", *map(str, ports)], {"PHOENIX_WORKING_DIR": directory}):
+        # Its first start installs it.
+        until("Phoenix to start", lambda: fetch(f"http://127.0.0.1:{ports[0]}/healthz"), seconds=600)
         yield
 
 
@@ -89,26 +36,14 @@ def make_run(programs, name, expected):
 
 
 def expect_runs(port, projects, runs):
-    """Phoenix answers before it stores, so this waits."""
     expected = sorted(name for run in runs for name in (run, f"{run} tool"))
     for project in projects:
-
-        def stored():
-            body = get(port, f"/v1/projects/{project}/spans")
-            return sorted(span["name"] for span in json.loads(body)["data"]) if body else []
-
-        if not wait_for(lambda: stored() == expected, ARRIVAL_SECONDS):
-            sys.exit(f"{project}: Phoenix holds {stored()}, not {expected}")
-        print(f"{project}: Phoenix holds each of {runs} once", flush=True)
+        spans = Phoenix(f"http://127.0.0.1:{port}").spans(project, len(expected))
+        expect(f"{project} holds each of {runs} once", sorted(span["name"] for span in spans), expected)
 
 
 def main(http_port, grpc_port):
     ports = (http_port, grpc_port)
-    for port in ports:
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except OSError as error:
-            sys.exit(f"port {port} is not free: {error}")
     transports = {
         "over-http": {"PHOENIX_COLLECTOR_ENDPOINT": f"http://127.0.0.1:{http_port}"},
         "over-grpc": {
@@ -116,7 +51,7 @@ def main(http_port, grpc_port):
             "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
         },
     }
-    executable = build()
+    executable = build("--package", "transport-tests")
     with contextlib.ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory())
         programs = {}

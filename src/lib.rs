@@ -135,3 +135,30 @@ pub fn builder() -> Builder {
 pub fn init() -> Result<Guard, Error> {
     builder().init()
 }
+
+/// Compiles the snippets of the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident: $path:literal,)*) => {$(
+            #[doc = include_str!($path)]
+            mod $name {}
+        )*};
+    }
+
+    pages! {
+        readme: "../README.md",
+        context: "../docs/context.md",
+        levels: "../docs/levels.md",
+        models: "../docs/models.md",
+        privacy: "../docs/privacy.md",
+        settings: "../docs/settings.md",
+        spans: "../docs/spans.md",
+    }
+
+    // One of its snippets waits for a signal.
+    #[cfg(unix)]
+    pages! {
+        delivery: "../docs/delivery.md",
+    }
+}

@@ -40,6 +40,20 @@ pub trait SpanExt: sealed::Sealed {
     ///
     /// An item is a chunk of a supported API, typed or as JSON text, or a piece of plain text. The
     /// stream keeps the span open until it ends; dropped early, it leaves the span unfinished.
+    ///
+    /// ```
+    /// use futures_util::{StreamExt, stream};
+    /// use tracing_jido::SpanExt;
+    ///
+    /// # futures_executor::block_on(async {
+    /// let span = tracing::info_span!("jido.composer.llm", model = "gpt-4o");
+    /// // The adapter is `Unpin` if the stream is; otherwise wrap it in `std::pin::pin!`.
+    /// let mut words = span.record_stream(stream::iter(["Take ", "a coat."]));
+    /// while let Some(word) = words.next().await {
+    ///     print!("{word}");
+    /// }
+    /// # });
+    /// ```
     fn record_stream<S: Stream<Item: Serialize>>(&self, stream: S) -> RecordedStream<S>;
 
     /// As [`record_stream`](Self::record_stream), for a stream of results. An `Err` fails the span.

@@ -89,7 +89,8 @@ fn rig(script: &Script) {
         gen_ai.operation.name = "invoke_agent",
         gen_ai.agent.name = "weather",
         gen_ai.prompt = Empty,
-        gen_ai.completion = Empty
+        gen_ai.completion = Empty,
+        gen_ai.usage.input_tokens = Empty
     )
     .entered();
     agent.record("gen_ai.prompt", &script.query);
@@ -122,7 +123,7 @@ fn rig(script: &Script) {
         span.record("gen_ai.tool.name", "forecast").record("gen_ai.tool.call.arguments", ARGUMENTS);
         span.record("gen_ai.tool.call.result", RESULT);
     });
-    agent.record("gen_ai.completion", script.answer());
+    agent.record("gen_ai.completion", script.answer()).record("gen_ai.usage.input_tokens", 300);
 }
 
 /// A span of the application's own.

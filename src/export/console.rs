@@ -53,8 +53,17 @@ impl Console {
             (_, Status::Unfinished) => line += &paint(33, "  unfinished"),
             _ => {}
         }
-        for (mark, side) in [("  ", keys::INPUT), (" → ", keys::OUTPUT)] {
-            if let Some(text) = value(side.value) {
+        // A body starts with ids and settings, so a model call shows the last thing that each side said.
+        let last_said = |list: &str| {
+            let is_said = |key: &str| {
+                key.starts_with(list) && [".content", ".text", ".function.name"].iter().any(|leaf| key.ends_with(leaf))
+            };
+            span.attributes.iter().rfind(|attribute| is_said(attribute.key.as_str())).map(|found| found.value.as_str())
+        };
+        for (mark, list, side) in
+            [("  ", keys::INPUT_MESSAGES, keys::INPUT), (" → ", keys::OUTPUT_MESSAGES, keys::OUTPUT)]
+        {
+            if let Some(text) = last_said(list).or_else(|| value(side.value)) {
                 line += &paint(2, &format!("{mark}{}", printable(&text, PREVIEW)));
             }
         }

@@ -29,9 +29,9 @@ pub(super) fn with<T>(read: impl FnOnce(&Context) -> T) -> Option<T> {
     ATTACHED.try_with(|_| Context::map_current(read)).ok()
 }
 
-pub(super) fn attach(id: &Id, make: impl FnOnce(&Context) -> Context) {
+pub(super) fn attach(id: &Id, context: Context) {
     _ = ATTACHED.try_with(|attached| {
-        let guard = Context::map_current(make).attach();
+        let guard = context.attach();
         attached.borrow_mut().0.push((id.clone(), guard));
     });
 }

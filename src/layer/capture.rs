@@ -1,18 +1,20 @@
 //! Copies field values out of `tracing`'s visitor. This is the only work that grows with a payload on
 //! the application's thread, and the only place where its `Debug` and `Serialize` code runs.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::error::Error;
 use std::fmt::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 use tracing::field::{self, Visit};
 
 use crate::pipeline::Reads;
 use crate::privacy::Privacy;
-use crate::record::{FIELD_LIMIT, Field, History, Loss, Record, Value};
+use crate::record::{FIELD_LIMIT, Field, Fields, History, Loss, Record, Value};
 use crate::schema::{Class, Kind, Role, Site, Slot};
 use crate::text::{self, CUT_MARK};
 
@@ -63,13 +65,32 @@ impl Notes {
     }
 }
 
-pub(crate) struct Capture<'a> {
+/// Collects into `F`. One `record` call seldom has more than one field.
+pub(crate) struct Capture<'a, F = SmallVec<[Field; 1]>> {
     rules: Rules,
     roles: Roles,
-    sink: &'a mut dyn FnMut(Field),
+    pub(crate) fields: F,
     /// That of the span's run, if it has one yet.
     pub(crate) history: Option<&'a History>,
     pub(crate) notes: Notes,
+}
+
+pub(crate) trait Collect {
+    fn put(&mut self, field: Field);
+}
+
+impl Collect for Fields {
+    #[inline]
+    fn put(&mut self, field: Field) {
+        self.set(field);
+    }
+}
+
+impl Collect for SmallVec<[Field; 1]> {
+    #[inline]
+    fn put(&mut self, field: Field) {
+        self.push(field);
+    }
 }
 
 impl Rules {
@@ -83,9 +104,9 @@ impl Rules {
     }
 }
 
-impl<'a> Capture<'a> {
-    pub(crate) fn new(rules: Rules, roles: Roles, sink: &'a mut dyn FnMut(Field)) -> Self {
-        Capture { rules, roles, sink, history: None, notes: Notes::default() }
+impl<F: Collect> Capture<'_, F> {
+    pub(crate) fn new(rules: Rules, roles: Roles, fields: F) -> Self {
+        Capture { rules, roles, fields, history: None, notes: Notes::default() }
     }
 
     #[inline]
@@ -101,43 +122,51 @@ impl<'a> Capture<'a> {
         let role = self.role(field);
         self.notes.outcome |= role.outcome;
         if self.rules.is_read(role.slot) {
-            (self.sink)(Field { name: field.name(), role, value });
+            self.fields.put(Field { name: field.name(), role, value });
         }
     }
 
-    /// `make` runs only if the text will be read. It hands the text to its second argument.
-    fn text(&mut self, name: &'static str, role: Role, make: impl FnOnce(&mut dyn FnMut(&str, bool))) {
+    /// Whether a text is to be copied. One that is hidden is noted without being formatted.
+    #[inline]
+    fn wants(&mut self, name: &'static str, role: Role) -> bool {
         self.notes.outcome |= role.outcome;
-        if !self.rules.is_read(role.slot) {
-            return;
+        let is_read = self.rules.is_read(role.slot);
+        let is_hidden = is_read && (role.secret || self.rules.privacy.hides(self.rules.kind, role.slot));
+        if is_hidden {
+            self.fields.put(Field { name, role, value: Value::Hidden });
         }
-        if role.secret || self.rules.privacy.hides(self.rules.kind, role.slot) {
-            return (self.sink)(Field { name, role, value: Value::Hidden });
-        }
-        make(&mut |text, is_debug| {
-            if let Some(text) = tidy(role.slot, text, is_debug) {
-                self.notes.cut |= text.len() > FIELD_LIMIT;
-                let value = match (role.slot, self.history) {
-                    (Slot::InputMessages | Slot::Request, Some(history)) if text.len() <= FIELD_LIMIT => {
-                        history.value(&text)
-                    }
-                    _ => Value::Text(limited(&text)),
-                };
-                (self.sink)(Field { name, role, value });
-            }
-        });
+        is_read && !is_hidden
+    }
+
+    #[inline]
+    fn copy(&mut self, name: &'static str, role: Role, text: &str) {
+        let text = if is_label(role.slot) { text.trim_ascii() } else { text };
+        self.notes.cut |= text.len() > FIELD_LIMIT;
+        let value = match (role.slot, self.history) {
+            (Slot::InputMessages | Slot::Request, Some(history)) if text.len() <= FIELD_LIMIT => history.value(text),
+            _ => Value::Text(limited(text)),
+        };
+        self.fields.put(Field { name, role, value });
     }
 
     pub(crate) fn debug(&mut self, name: &'static str, role: Role, value: &dyn fmt::Debug) {
-        self.text(name, role, |take| formatted(value, FIELD_LIMIT, |text| take(text, true)));
+        if self.wants(name, role) {
+            formatted(value, FIELD_LIMIT, |text| unwrapped(role.slot, text).map(|text| self.copy(name, role, &text)));
+        }
     }
 
+    #[inline]
     pub(crate) fn str(&mut self, name: &'static str, role: Role, value: &str) {
-        self.text(name, role, |take| take(value, false));
+        if self.wants(name, role) {
+            self.copy(name, role, value);
+        }
     }
 
     pub(crate) fn serialize<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) {
-        self.text(name, self.rules.site.role(name), |take| serialized(value, |text| take(text, false)));
+        let role = self.rules.site.role(name);
+        if self.wants(name, role) {
+            serialized(value, |text| self.copy(name, role, text));
+        }
     }
 
     /// What the span's work returned. For a model call that is a body, unless it is plain text.
@@ -165,7 +194,7 @@ impl<'a> Capture<'a> {
     }
 }
 
-impl Visit for Capture<'_> {
+impl<F: Collect> Visit for Capture<'_, F> {
     fn record_str(&mut self, field: &field::Field, value: &str) {
         self.str(field.name(), self.role(field), value);
     }
@@ -179,7 +208,7 @@ impl Visit for Capture<'_> {
     }
 
     fn record_bytes(&mut self, field: &field::Field, value: &[u8]) {
-        self.text(field.name(), self.role(field), |take| take(&String::from_utf8_lossy(value), false));
+        self.record_str(field, &String::from_utf8_lossy(value));
     }
 
     fn record_bool(&mut self, field: &field::Field, value: bool) {
@@ -212,19 +241,20 @@ fn integer(value: impl TryInto<i64> + ToString + Copy) -> Value {
     value.try_into().map_or_else(|_| Value::Text(value.to_string().into()), Value::Int)
 }
 
-/// Names, ids and arguments read the same however they were recorded: `?Some("a")` is `a`.
 #[inline]
-fn tidy(slot: Slot, text: &str, is_debug: bool) -> Option<std::borrow::Cow<'_, str>> {
-    let is_label = slot.class() == Class::Structure || slot == Slot::UserId;
-    let text = if is_label { text.trim() } else { text };
+fn is_label(slot: Slot) -> bool {
+    slot.class() == Class::Structure || slot == Slot::UserId
+}
+
+/// Names, ids and arguments read the same however they were recorded: `?Some("a")` is `a`.
+fn unwrapped(slot: Slot, debug: &str) -> Option<Cow<'_, str>> {
+    let unquoted = |text| text::unquote(text).unwrap_or(text.into());
     match slot {
-        _ if !is_debug => Some(text.into()),
-        _ if is_label || slot == Slot::Parameter => {
-            let text = text::inside("Some", text).unwrap_or(text);
-            (text != "None").then(|| text::unquote(text).unwrap_or(text.into()))
+        _ if is_label(slot) || slot == Slot::Parameter => {
+            Some(text::inside("Some", debug).unwrap_or(debug)).filter(|text| *text != "None").map(unquoted)
         }
-        Slot::Other | Slot::Input => Some(text::unquote(text).unwrap_or(text.into())),
-        _ => Some(text.into()),
+        Slot::Other | Slot::Input => Some(unquoted(debug)),
+        _ => Some(debug.into()),
     }
 }
 

@@ -120,11 +120,10 @@ impl Recorder {
     }
 
     fn span_event(&self, event: &Event<'_>, Owner { id, rules, .. }: &Owner) {
-        let (meta, mut fields) = (event.metadata(), Fields::default());
-        let mut sink = |field| fields.set(field);
-        let mut capture = Capture::new(*rules, Roles::Event(Slot::Other), &mut sink);
+        let meta = event.metadata();
+        let mut capture = Capture::new(*rules, Roles::Event(Slot::Other), Fields::default());
         event.record(&mut capture);
-        let notes = capture.notes;
+        let Capture { fields, notes, .. } = capture;
         let said = ["message", "error"].into_iter().filter_map(|name| Some(fields.named(name)?.text()));
         let failure = (*meta.level() == Level::ERROR).then(|| said.collect::<Vec<_>>().join(": "));
         self.add_event(id, event, fields, |record| {
@@ -152,7 +151,7 @@ impl Recorder {
     }
 
     fn runtime_event(&self, kind: EventKind, event: &Event<'_>, owner: Option<&Owner>) {
-        let (pipeline, meta, mut fields) = (&self.pipeline, event.metadata(), Fields::default());
+        let (pipeline, meta) = (&self.pipeline, event.metadata());
         let rules = Rules {
             site: super::implied_site(),
             kind: Kind::Chain,
@@ -160,12 +159,10 @@ impl Recorder {
             reads: Reads::Structure,
         };
         let known = ["queue_size", "signal_type", "agent_id", "from", "to", "jido_instance"];
-        let mut sink = |field: record::Field| {
-            if known.contains(&field.name) {
-                fields.set(field);
-            }
-        };
-        event.record(&mut Capture::new(rules, Roles::Event(Slot::Label), &mut sink));
+        let mut capture = Capture::new(rules, Roles::Event(Slot::Label), Fields::default());
+        event.record(&mut capture);
+        let mut fields = capture.fields;
+        fields.retain(|field| known.contains(&field.name));
 
         let inherited = || pipeline.table.live(&owner?.id, |span| span.record.inherited.as_ref()?.instance.clone())?;
         let instance = fields.named("jido_instance").cloned().or_else(inherited);

@@ -19,7 +19,7 @@ use crate::host::{self, Twin};
 use crate::ledger::Fate;
 use crate::openinference::Target;
 use crate::pipeline::Reads;
-use crate::record::{Field, Fields, Inherited, Loss, Parent, Record, Value};
+use crate::record::{Fields, Inherited, Loss, Parent, Record, Value};
 use crate::run::{Entry, Keep, NodeKey, Run, Span};
 use crate::schema::{Kind, Site, Slot};
 use crate::voice::Topic;
@@ -77,18 +77,16 @@ impl Recorder {
         let mut record = Box::new(Record::new(site, SystemTime::now(), policy.privacy));
         let reads = self.reads(above.as_ref().map(|above| &above.context));
         let rules = Rules { site, kind: site.kind, privacy: policy.privacy, reads };
-        let mut fields = Fields::with_capacity(site.roles.len());
-        let mut sink = |field| fields.set(field);
-        let mut capture = Capture::new(rules, Roles::Declared, &mut sink);
+        let mut capture = Capture::new(rules, Roles::Declared, Fields::with_capacity(site.roles.len()));
         capture.history = above.as_ref().map(|above| &above.run.history);
         attrs.record(&mut capture);
         capture.notes.apply(&mut record);
-        record.fields = fields;
+        record.fields = capture.fields;
         if site.is_gen_ai() {
             record.read_operation();
         }
 
-        let label = |slot| record.fields.label(slot);
+        let label = |slot| record.fields.has_any([slot]).then(|| record.fields.label(slot))?;
         let joins =
             label(Slot::Traceparent).map(|traceparent| w3c::parse(&traceparent, label(Slot::Tracestate).as_deref()));
         if let Some(resumed) = label(Slot::ResumedFrom).and_then(|traceparent| w3c::parse(&traceparent, None)) {
@@ -320,8 +318,9 @@ fn instance_of(site: &'static Site, attrs: &Attributes<'_>, above: Option<&Above
     let mut own = None;
     if site.declares_inherited {
         let rules = Rules { site, kind: site.kind, privacy: Default::default(), reads: Reads::Structure };
-        attrs
-            .record(&mut Only(site, Capture::new(rules, Roles::Declared, &mut |field: Field| own = Some(field.value))));
+        let mut only = Only(site, Capture::new(rules, Roles::Declared, Default::default()));
+        attrs.record(&mut only);
+        own = only.1.fields.pop().map(|field| field.value);
     }
     own.filter(|own| own.str() != Some("")).or_else(|| above?.inherited.as_ref()?.instance.clone())
 }

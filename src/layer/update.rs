@@ -9,7 +9,7 @@ use tracing::span::Id;
 use super::capture::{Capture, Roles, Rules};
 use super::{Parents, Recorder, ambient};
 use crate::host;
-use crate::record::{Cause, Field, Record};
+use crate::record::{Cause, Record};
 use crate::run::{Entry, Span};
 use crate::schema::{Kind, Slot};
 
@@ -36,12 +36,10 @@ impl Recorder {
         let run_of_call = |span: &Span| (span.record.kind == Kind::Llm).then(|| span.run.clone());
         let Some(found) = self.ours(id, |span| (self.rules(span), run_of_call(span))) else { return false };
         let Some((rules, run)) = found else { return true };
-        let mut fields = SmallVec::<[Field; 2]>::new();
-        let mut sink = |field| fields.push(field);
-        let mut capture = Capture::new(rules, roles, &mut sink);
+        let mut capture = Capture::new(rules, roles, SmallVec::new());
         capture.history = run.as_ref().map(|run| &run.history);
         fill(&mut capture);
-        let notes = capture.notes;
+        let Capture { fields, notes, .. } = capture;
         let wants_ids = self.pipeline.table.live(id, |span| {
             let (record, mut is_passed_down) = (&mut *span.record, false);
             notes.apply(record);
@@ -74,7 +72,10 @@ impl Recorder {
             let is_shown = pipeline.has_destination() && !span.record.site.is_internal();
             match &span.twin {
                 Some(twin) => (None, (is_shown && span.is_sure).then(|| twin.clone())),
-                None => ((is_shown && !span.record.host_holds).then(|| span.record.context.clone()), None),
+                None if is_shown && !span.record.host_holds => {
+                    (ambient::with(|current| current.with_remote_span_context(span.record.context.clone())), None)
+                }
+                None => (None, None),
             }
         };
         let entered = self.ours(id, |span| {
@@ -91,10 +92,10 @@ impl Recorder {
             pipeline.table.live(id, |span| current(span))
         };
         match known.or_else(adopted) {
-            Some((Some(context), _)) => ambient::attach(id, |current| current.with_remote_span_context(context)),
+            Some((Some(context), _)) => ambient::attach(id, context),
             Some((_, Some(twin))) => {
                 if let Some(context) = pipeline.bridge.as_ref().and_then(|bridge| bridge.start(&twin)) {
-                    ambient::attach(id, |_| context.clone());
+                    ambient::attach(id, context.clone());
                 }
             }
             _ => {}

@@ -10,6 +10,8 @@ use crate::schema::Count;
 
 pub(crate) const KIND: &str = "openinference.span.kind";
 pub(crate) const MODEL: &str = "llm.model_name";
+pub(crate) const INPUT_MESSAGES: &str = "llm.input_messages";
+pub(crate) const OUTPUT_MESSAGES: &str = "llm.output_messages";
 pub(crate) const METADATA: &str = "metadata";
 /// `unfinished`, on a span whose outcome never came.
 pub(crate) const OUTCOME: &str = "jido.outcome";

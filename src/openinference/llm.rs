@@ -121,7 +121,7 @@ fn input(draft: &mut Draft<'_>, request: Option<&Payload<'_>>) {
     let (system, history) = (draft.source(Slot::System), draft.source(Slot::InputMessages));
     let system = system.as_ref().map(|source| draft.payload(source));
     let history = history.as_ref().map(|source| draft.payload(source));
-    let mut transcript = Transcript::new("llm.input_messages", "user");
+    let mut transcript = Transcript::new(keys::INPUT_MESSAGES, "user");
     let mut emit = |message| transcript.push(draft, message);
     let listed = history.as_ref().map_or(&Json::Null, Payload::json);
     // rig puts its system prompt in both fields.
@@ -168,7 +168,7 @@ fn output(draft: &mut Draft<'_>, response: Option<&Payload<'_>>) {
     let said = said.as_ref().map(|source| draft.payload(source));
     let listed = said.as_ref().map_or(&Json::Null, Payload::json);
 
-    let mut transcript = Transcript::new("llm.output_messages", "assistant");
+    let mut transcript = Transcript::new(keys::OUTPUT_MESSAGES, "assistant");
     let mut emit = |message| transcript.push(draft, message);
     match response.zip(reply.and_then(|reply| reply.api)) {
         Some((response, api)) if listed.is_null() => (api.outputs)(response.json(), &mut emit),

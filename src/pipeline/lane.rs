@@ -25,16 +25,17 @@ pub(super) struct Lane {
 
 impl Lane {
     pub(super) fn push(&mut self, mut record: Box<Record>, ticket: Option<Ticket>) {
-        let before = self.fields.len();
-        self.fields.extend(std::mem::take(&mut record.fields).into_iter().map(|field| match &field.value {
+        // These writes miss the cache, and freeing a text would wait for them. So that comes last.
+        let fields = std::mem::take(&mut record.fields);
+        self.bytes += record.charged;
+        self.records.push((*record, fields.iter().len(), ticket));
+        self.fields.extend(fields.iter().map(|field| match &field.value {
             Value::Text(text) if text.is_heap_allocated() && text.len() <= PACKED_TEXT => {
                 self.text.push_str(text);
-                (Field { value: Value::Hidden, ..field }, text.len())
+                (Field { value: Value::Hidden, ..*field }, text.len())
             }
-            _ => (field, 0),
+            _ => (field.clone(), 0),
         }));
-        self.bytes += record.charged;
-        self.records.push((*record, self.fields.len() - before, ticket));
     }
 
     pub(super) fn is_empty(&self) -> bool {

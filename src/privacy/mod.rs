@@ -136,11 +136,13 @@ impl Privacy {
     }
 
     /// Whether a field is hidden whole and nothing else is read from it, so that it need not be formatted.
+    #[inline]
     pub(crate) fn hides(self, kind: Kind, slot: Slot) -> bool {
+        self.hides_anything() && self.switches_hide(kind, slot)
+    }
+
+    fn switches_hide(self, kind: Kind, slot: Slot) -> bool {
         use Hide::*;
-        if !self.hides_anything() {
-            return false;
-        }
         match (kind, slot) {
             (_, Slot::Request | Slot::Response) => false,
             (_, Slot::Attribute) => false,

@@ -32,9 +32,6 @@ impl Tokens {
     }
 
     pub(crate) fn add(&mut self, other: &Tokens) {
-        if other.is_empty() {
-            return;
-        }
         for (own, other) in self.0.iter_mut().zip(other.0).filter(|(_, other)| *other != UNKNOWN) {
             *own = (*own).max(0).saturating_add(other);
         }

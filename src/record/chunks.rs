@@ -22,6 +22,11 @@ pub(crate) struct Chunks {
 impl Chunks {
     pub(crate) fn push(&mut self, piece: Piece, text: &str, at: SystemTime) {
         if self.tail.is_empty() && self.len() + text.len() <= FIELD_LIMIT {
+            // Spares a stream its first many reallocations.
+            if self.items.is_empty() {
+                self.text.reserve(8 << 10);
+                self.items.reserve(64);
+            }
             self.text.push_str(text);
             self.items.push((piece, self.text.len(), at));
         } else {

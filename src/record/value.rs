@@ -153,12 +153,3 @@ impl Fields {
             + self.list.iter().map(|field| field.value.heap_bytes()).sum::<usize>()
     }
 }
-
-impl IntoIterator for Fields {
-    type Item = Field;
-    type IntoIter = std::vec::IntoIter<Field>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.list.into_iter()
-    }
-}

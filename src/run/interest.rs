@@ -30,7 +30,7 @@ impl Reason {
         } else if record.fields.get(Slot::DirectiveCount).and_then(Value::int).is_some_and(|count| count > 0) {
             Some(Reason::Directives)
         } else {
-            let subject = record.subject().filter(|_| record.kind != Kind::Llm)?;
+            let subject = (record.kind != Kind::Llm).then(|| record.subject())??;
             let is_notable = record.kind == Kind::Directive
                 && NOTABLE_DIRECTIVES.iter().any(|notable| notable.eq_ignore_ascii_case(&subject));
             is_listed(&subject).then_some(Reason::Listed).or(is_notable.then_some(Reason::DirectiveType))

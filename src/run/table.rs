@@ -27,7 +27,28 @@ struct Shard {
     len: AtomicUsize,
     /// Taken about eight times for each span, briefly, and hardly ever by two threads at once. This kind
     /// of lock costs half as much then, and yields the thread otherwise.
-    entries: SpinMutex<FxHashMap<u64, Entry>, Yield>,
+    entries: SpinMutex<Entries, Yield>,
+}
+
+/// A shard seldom has more than one entry, which then needs no hashing.
+#[derive(Default)]
+struct Entries {
+    first: Option<(Id, Entry)>,
+    others: FxHashMap<Id, Entry>,
+}
+
+impl Entries {
+    #[inline]
+    fn get(&mut self, id: &Id) -> Option<&mut Entry> {
+        match &mut self.first {
+            Some((first, entry)) if first == id => Some(entry),
+            _ => self.others.get_mut(id),
+        }
+    }
+
+    fn len(&self) -> usize {
+        usize::from(self.first.is_some()) + self.others.len()
+    }
 }
 
 /// No user code may run while an entry is borrowed.
@@ -52,18 +73,21 @@ impl Table {
         Some(self.shard(id)).filter(|shard| shard.len.load(Relaxed) > 0)
     }
 
+    #[inline]
     pub(crate) fn insert(&self, id: &Id, entry: Entry) {
-        let shard = self.shard(id);
-        let mut entries = shard.entries.lock();
-        entries.insert(id.into_u64(), entry);
-        shard.len.store(entries.len(), Relaxed);
+        self.ensure(id, || entry);
     }
 
     /// Adds the entry that `make` returns, unless there is one.
+    #[inline]
     pub(crate) fn ensure(&self, id: &Id, make: impl FnOnce() -> Entry) {
         let shard = self.shard(id);
         let mut entries = shard.entries.lock();
-        entries.entry(id.into_u64()).or_insert_with(make);
+        match (entries.get(id).is_some(), &mut entries.first) {
+            (true, _) => {}
+            (_, first @ None) => *first = Some((id.clone(), make())),
+            _ => _ = entries.others.insert(id.clone(), make()),
+        }
         shard.len.store(entries.len(), Relaxed);
     }
 
@@ -71,14 +95,18 @@ impl Table {
     pub(crate) fn remove(&self, id: &Id) -> Option<Entry> {
         let shard = self.occupied(id)?;
         let mut entries = shard.entries.lock();
-        let entry = entries.remove(&id.into_u64());
+        let entry = entries
+            .first
+            .take_if(|(first, _)| first == id)
+            .map(|(_, entry)| entry)
+            .or_else(|| entries.others.remove(id));
         shard.len.store(entries.len(), Relaxed);
         entry
     }
 
     #[inline]
     pub(crate) fn entry<T>(&self, id: &Id, with: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        self.occupied(id)?.entries.lock().get_mut(&id.into_u64()).map(with)
+        self.occupied(id)?.entries.lock().get(id).map(with)
     }
 
     #[inline]
@@ -93,7 +121,8 @@ impl Table {
     pub(crate) fn drain(&self) -> Vec<Span> {
         let mut spans = Vec::new();
         for shard in &self.0 {
-            for entry in shard.entries.lock().values_mut() {
+            let Entries { first, others } = &mut *shard.entries.lock();
+            for entry in first.iter_mut().map(|(_, entry)| entry).chain(others.values_mut()) {
                 if let Entry::Live(span) = std::mem::replace(entry, Entry::Off) {
                     spans.push(span);
                 }

@@ -5,17 +5,23 @@ use std::time::SystemTime;
 use super::Reason;
 use crate::providers::Tokens;
 use crate::record::Record;
-use crate::schema::{Kind, Slot};
+use crate::schema::{Count, Kind, Slot};
 
 #[derive(Default)]
 pub(super) struct Tally {
-    tokens: Tokens,
-    /// A model call below, with no tool or agent between. It is this span's call, seen by a library.
-    inner: Option<InnerCall>,
+    /// Absent until a model call has closed below, which for most spans is never.
+    calls: Option<Box<Calls>>,
     pub(super) last_end: Option<SystemTime>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Default)]
+struct Calls {
+    tokens: Tokens,
+    /// A model call below, with no tool or agent between. It is this span's call, seen by a library.
+    inner: Option<InnerCall>,
+}
+
+#[derive(Default)]
 struct InnerCall {
     tokens: Tokens,
     /// A span below carries these to the backend.
@@ -27,61 +33,67 @@ struct InnerCall {
 pub(crate) struct Summary {
     pub(crate) reason: Option<Reason>,
     pub(crate) is_top_agent: bool,
-    /// The tokens that no span below has counted.
-    pub(crate) new_tokens: Tokens,
-    /// A span below has counted this model call.
-    pub(crate) is_wrapper: bool,
+    pub(crate) usage: Usage,
+}
+
+/// What a model call adds to that of the spans below it.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub(crate) is_new_call: bool,
+    pub(crate) prompt: Option<i64>,
+    pub(crate) completion: Option<i64>,
 }
 
 impl Tally {
     /// Gives `record` its final counts, and turns this tally into what the parent gets from it.
-    /// Returns the tokens counted here for the first time, and whether the call was counted below.
-    pub(super) fn close(&mut self, record: &mut Record, is_sent: bool) -> (Tokens, bool) {
+    pub(super) fn close(&mut self, record: &mut Record, is_sent: bool) -> Usage {
         self.last_end = self.last_end.max(Some(record.end));
-        let (mut new_tokens, mut is_wrapper) = (Tokens::default(), false);
         match record.kind {
-            kind if kind.is_call() => {
-                is_wrapper = self.inner.is_some();
-                let inner = self.inner.get_or_insert(InnerCall {
-                    tokens: Tokens::default(),
-                    sent_tokens: false,
-                    sent_cost: false,
-                });
-                if inner.tokens.is_empty() {
-                    (new_tokens, inner.tokens) = (record.tokens, record.tokens);
-                    self.tokens.add(&new_tokens);
-                }
-                record.tokens = if inner.sent_tokens { Tokens::default() } else { inner.tokens };
-                if inner.sent_cost {
-                    record.fields.retain(|field| field.role.slot != Slot::Cost);
-                }
-                inner.sent_tokens |= is_sent && !record.tokens.is_empty();
-                inner.sent_cost |= is_sent && record.fields.get(Slot::Cost).is_some();
-                // An embedding made during a chat call is another call.
-                if kind == Kind::Embedding {
-                    self.inner = None;
-                }
-            }
+            kind if kind.is_call() => return self.calls.get_or_insert_default().close_call(record, is_sent),
             Kind::Agent => {
-                record.tokens = record.tokens.over(&self.tokens);
-                (self.tokens, self.inner) = (record.tokens, None);
+                let calls = self.calls.get_or_insert_default();
+                record.tokens = record.tokens.over(&calls.tokens);
+                **calls = Calls { tokens: record.tokens, inner: None };
             }
-            Kind::Tool => self.inner = None,
+            Kind::Tool => self.calls.iter_mut().for_each(|calls| calls.inner = None),
             _ => {}
         }
-        (new_tokens, is_wrapper)
+        Usage::default()
     }
 
-    pub(super) fn absorb(&mut self, child: &Tally) {
-        self.tokens.add(&child.tokens);
+    pub(super) fn absorb(&mut self, child: Tally) {
         self.last_end = self.last_end.max(child.last_end);
-        match (&mut self.inner, &child.inner) {
-            (Some(inner), Some(other)) => {
-                inner.tokens.add(&other.tokens);
-                inner.sent_tokens |= other.sent_tokens;
-                inner.sent_cost |= other.sent_cost;
-            }
-            (inner, other) => *inner = inner.or(*other),
+        let Some(more) = child.calls else { return };
+        let Some(calls) = &mut self.calls else { return self.calls = Some(more) };
+        calls.tokens.add(&more.tokens);
+        if let Some(other) = more.inner {
+            let inner = calls.inner.get_or_insert_default();
+            inner.tokens.add(&other.tokens);
+            inner.sent_tokens |= other.sent_tokens;
+            inner.sent_cost |= other.sent_cost;
         }
+    }
+}
+
+impl Calls {
+    fn close_call(&mut self, record: &mut Record, is_sent: bool) -> Usage {
+        let mut usage = Usage { is_new_call: self.inner.is_none(), ..Usage::default() };
+        let inner = self.inner.get_or_insert_default();
+        if inner.tokens.is_empty() {
+            inner.tokens = record.tokens;
+            self.tokens.add(&record.tokens);
+            (usage.prompt, usage.completion) = (record.tokens.get(Count::Prompt), record.tokens.get(Count::Completion));
+        }
+        record.tokens = if inner.sent_tokens { Tokens::default() } else { inner.tokens };
+        if inner.sent_cost {
+            record.fields.retain(|field| field.role.slot != Slot::Cost);
+        }
+        inner.sent_tokens |= is_sent && !record.tokens.is_empty();
+        inner.sent_cost |= is_sent && record.fields.get(Slot::Cost).is_some();
+        // An embedding made during a chat call is another call.
+        if record.kind == Kind::Embedding {
+            self.inner = None;
+        }
+        usage
     }
 }

@@ -161,7 +161,7 @@ impl Tree {
             self.keep = Keep::No;
         }
         wanted &= record.context.is_sampled() || closed.twin.is_some();
-        let (new_tokens, is_wrapper) = node.tally.close(record, wanted);
+        let usage = node.tally.close(record, wanted);
 
         if self.action(wanted) != Action::Filter {
             closed.admitted = ledger.admit(record, node.depended_on);
@@ -172,11 +172,11 @@ impl Tree {
         let parent = node.parent.and_then(|parent| self.nodes.get_mut(parent));
         let is_top_agent = record.kind == Kind::Agent && parent.as_ref().is_none_or(|parent| parent.agent.is_none());
         if let Some(parent) = parent {
-            parent.tally.absorb(&node.tally);
+            parent.tally.absorb(node.tally);
             parent.needed |= wanted;
             parent.depended_on |= closed.admitted;
         }
-        (self.action(wanted), Summary { reason, is_top_agent, new_tokens, is_wrapper })
+        (self.action(wanted), Summary { reason, is_top_agent, usage })
     }
 
     fn number(&self, node: &Node, record: &Record) -> Option<i64> {

@@ -116,6 +116,7 @@ impl Site {
     }
 
     /// What a field called `name` does on this span, declared or not.
+    #[inline(never)]
     pub(crate) fn role(&self, name: &str) -> Role {
         type Roles = FxHashMap<&'static str, Role>;
         static BY_KIND: Lazy<Vec<Roles>> = Lazy::new(|| ROWS.iter().map(|row| roles(row.fields, &[])).collect());

@@ -85,6 +85,7 @@ pub(crate) enum Class {
 }
 
 impl Slot {
+    #[inline]
     pub(crate) fn class(self) -> Class {
         use Slot::*;
         match self {
@@ -126,6 +127,7 @@ impl Role {
     }
 
     /// The role of a field that no table names.
+    #[inline(never)]
     pub(crate) fn unlisted(slot: Slot, name: &str) -> Role {
         Role { secret: super::is_secret_key(name.as_bytes()), ..Role::of(slot) }
     }

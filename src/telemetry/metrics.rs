@@ -12,7 +12,7 @@ use crate::export::Shared;
 use crate::ledger::Stats;
 use crate::record::{Fields, Record, Status};
 use crate::run::Summary;
-use crate::schema::{Count, EventKind, Kind};
+use crate::schema::{EventKind, Kind};
 
 /// The most values of one label. Later ones become [`OVERFLOW`].
 const VALUE_LIMIT: usize = 100;
@@ -225,14 +225,14 @@ impl Metrics {
         if let Some(wait) = record.reply().and_then(|reply| reply.first_token) {
             meter.first_token.record(wait.as_secs_f64(), &all);
         }
-        for (count, direction) in [(Count::Prompt, "input"), (Count::Completion, "output")] {
-            if let Some(tokens) = summary.new_tokens.get(count) {
+        for (tokens, direction) in [(summary.usage.prompt, "input"), (summary.usage.completion, "output")] {
+            if let Some(tokens) = tokens {
                 all.push(KeyValue::new("gen_ai.token.type", direction));
                 meter.tokens.record(tokens.unsigned_abs(), &all);
                 all.pop();
             }
         }
-        if !summary.is_wrapper {
+        if summary.usage.is_new_call {
             let class = record.failure().map(|failure| failure.class.as_deref().unwrap_or("error"));
             let class = class.or((record.status == Status::Unfinished).then_some("unfinished"));
             all.extend(class.map(|class| labels.error_type.of(Some(class), shared)));
