@@ -89,7 +89,7 @@ impl Recorder {
                     rules: self.rules(span),
                     takes_event: level <= span.event_level,
                 })),
-                Entry::Off => Some(None),
+                Entry::Off(_) => Some(None),
             })?
         })
     }

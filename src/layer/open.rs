@@ -19,7 +19,7 @@ use crate::host::{self, Twin};
 use crate::ledger::Fate;
 use crate::openinference::Target;
 use crate::pipeline::Reads;
-use crate::record::{Fields, Inherited, Loss, Parent, Record, Value};
+use crate::record::{Field, Fields, Inherited, Loss, Parent, Record, Value};
 use crate::run::{Entry, Keep, NodeKey, Run, Span};
 use crate::schema::{Kind, Site, Slot};
 use crate::voice::Topic;
@@ -58,14 +58,20 @@ impl Recorder {
         let pipeline = &*self.pipeline;
         let policies = pipeline.policies.load();
         if policies.is_disabled() || ambient::with(Context::is_telemetry_suppressed) == Some(true) {
-            return pipeline.table.insert(id, Entry::Off);
+            return pipeline.table.insert(id, Entry::Off(None));
         }
         let mut above = self.above(direct.clone(), site, parents);
-        let instance = policies.has_instances().then(|| instance_of(site, attrs, above.as_ref())).flatten();
+        let (mut instance, mut is_under_off) = (None, false);
+        if policies.has_instances() {
+            let passed = self.instance_of_off_parent(direct.clone(), parents);
+            is_under_off = passed.is_some();
+            let inherited = || above.as_ref()?.inherited.as_ref()?.instance.clone();
+            instance = instance_of(site, attrs).or(passed).or_else(inherited);
+        }
         let policy = policies.of(instance.as_ref().map(Value::text).as_deref());
         let level = policy.level(site.filter_name);
         if !gate::is_on(*site.meta.level(), level) || self.is_too_late() {
-            return pipeline.table.insert(id, Entry::Off);
+            return pipeline.table.insert(id, Entry::Off(instance));
         }
         if let Some(meant) = site.near_miss {
             let name = site.filter_name;
@@ -82,6 +88,9 @@ impl Recorder {
         attrs.record(&mut capture);
         capture.notes.apply(&mut record);
         record.fields = capture.fields;
+        if let Some(value) = instance.filter(|_| is_under_off) {
+            record.fields.set(Field { name: "jido_instance", role: site.role("jido_instance"), value });
+        }
         if site.is_gen_ai() {
             record.read_operation();
         }
@@ -165,6 +174,16 @@ impl Recorder {
         None
     }
 
+    /// The instance of the nearest jido span, if that is switched off and so has no record to inherit from.
+    fn instance_of_off_parent(&self, direct: Option<Id>, parents: Parents<'_>) -> Option<Value> {
+        std::iter::successors(direct, parents).find_map(|id| {
+            self.pipeline.table.entry(&id, |entry| match entry {
+                Entry::Live(span) => (!span.is_implied).then_some(None),
+                Entry::Off(instance) => Some(instance.clone()),
+            })?
+        })?
+    }
+
     /// The application's OpenTelemetry span around a new run.
     fn host_parent(&self, attrs: &Attributes<'_>, direct: Option<&Id>) -> Option<SpanContext> {
         let valid = |context: &Context| Some(context.span().span_context().clone()).filter(SpanContext::is_valid);
@@ -193,7 +212,8 @@ impl Recorder {
         (level, policy): (LevelFilter, &Policy),
     ) -> (Span, Placement) {
         let (pipeline, site) = (&self.pipeline, record.site);
-        let own = site.declares_inherited.then(|| Inherited::of(&record.fields)).flatten();
+        let has_own = site.declares_inherited || record.fields.has_any([Slot::Instance]);
+        let own = has_own.then(|| Inherited::of(&record.fields)).flatten();
         record.inherited = Inherited::join(inherited.as_ref(), own.as_ref());
         record.progress.expects_outcome = site.declares_outcome;
         record.progress.amid_panic = std::thread::panicking();
@@ -292,7 +312,7 @@ fn is_agents_step(record: &Record) -> bool {
 }
 
 /// The instance decides what may be formatted, so it is read before the other fields.
-fn instance_of(site: &'static Site, attrs: &Attributes<'_>, above: Option<&Above>) -> Option<Value> {
+fn instance_of(site: &'static Site, attrs: &Attributes<'_>) -> Option<Value> {
     struct Only<'a>(&'static Site, Capture<'a>);
 
     impl Only<'_> {
@@ -322,5 +342,5 @@ fn instance_of(site: &'static Site, attrs: &Attributes<'_>, above: Option<&Above
         attrs.record(&mut only);
         own = only.1.fields.pop().map(|field| field.value);
     }
-    own.filter(|own| own.str() != Some("")).or_else(|| above?.inherited.as_ref()?.instance.clone())
+    own.filter(|own| own.str() != Some(""))
 }

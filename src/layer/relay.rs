@@ -36,7 +36,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: Handed<S>> Relay<'_, '_, S, H> {
         while let Some(id) = next {
             let ours = self.recorder.pipeline.table.entry(&id, |entry| match entry {
                 Entry::Live(span) => Some(span.is_sure && !span.record.site.is_internal()),
-                Entry::Off => None,
+                Entry::Off(_) => None,
             });
             match ours {
                 Some(Some(is_current)) => return Some(Holder::Ours { id, is_current }),

@@ -20,7 +20,7 @@ impl Recorder {
         self.pipeline.table.entry(id, |entry| match entry {
             Entry::Live(span) if span.is_implied => None,
             Entry::Live(span) => Some(Some(with(span))),
-            Entry::Off => Some(None),
+            Entry::Off(_) => Some(None),
         })?
     }
 

@@ -13,13 +13,15 @@ use spin::relax::Yield;
 use tracing::span::Id;
 
 use super::Span;
+use crate::record::Value;
 
 const SHARD_BITS: u32 = 8;
 
 pub(crate) enum Entry {
     Live(Span),
-    /// A span that is switched off. It is known so that its events do not fall to its parent.
-    Off,
+    /// A span that is switched off. It is known so that its events do not fall to its parent,
+    /// and so that its descendants keep to the settings of its `jido_instance`.
+    Off(Option<Value>),
 }
 
 #[derive(Default)]
@@ -113,7 +115,7 @@ impl Table {
     pub(crate) fn live<T>(&self, id: &Id, with: impl FnOnce(&mut Span) -> T) -> Option<T> {
         self.entry(id, |entry| match entry {
             Entry::Live(span) => Some(with(span)),
-            Entry::Off => None,
+            Entry::Off(_) => None,
         })?
     }
 
@@ -123,7 +125,7 @@ impl Table {
         for shard in &self.0 {
             let Entries { first, others } = &mut *shard.entries.lock();
             for entry in first.iter_mut().map(|(_, entry)| entry).chain(others.values_mut()) {
-                if let Entry::Live(span) = std::mem::replace(entry, Entry::Off) {
+                if let Entry::Live(span) = std::mem::replace(entry, Entry::Off(None)) {
                     spans.push(span);
                 }
             }

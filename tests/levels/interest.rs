@@ -214,3 +214,21 @@ fn hiding_applies_at_once_to_spans_that_are_open() {
     });
     assert_eq!(capture.span("agent").input(), Some("__REDACTED__"));
 }
+
+#[test]
+fn a_span_that_is_off_still_passes_its_instance_down() {
+    let setup = builder(&[("JIDO_LOG", "jido.agent_server=off")])
+        .with_instance("quiet", Settings::new().level(LevelFilter::OFF))
+        .with_instance("private", Settings::new().redact_sensitive(true));
+    let capture = Capture::with(setup).unwrap();
+    capture.run(|| {
+        for jido_instance in ["quiet", "private"] {
+            let _signal = info_span!("jido.agent_server.signal", jido_instance).entered();
+            let _directive = info_span!("jido.agent_server.directive").entered();
+            let _agent = info_span!("jido.composer.agent", name = jido_instance, query = "q").entered();
+            info_span!("jido.composer.tool", arguments = "a");
+        }
+    });
+    assert_eq!(capture.tree(), "AGENT private\n└─ TOOL tool\n");
+    assert_eq!([capture.span("private").input(), capture.span("tool").input()], [Some("__REDACTED__"); 2]);
+}
