@@ -108,7 +108,8 @@ impl TraceContext {
                     (Parent::Outside(parent), _) => Some(parent.span_id()),
                     (Parent::None, _) => None,
                 };
-                let inherited = record.inherited.as_deref();
+                let inherited = span.run.tree.lock().inherited(Some(span.node));
+                let inherited = inherited.as_deref();
                 TraceContext {
                     parent_span_id,
                     causation_id: record.fields.named(CAUSATION_ID).and_then(text),

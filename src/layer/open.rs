@@ -214,11 +214,10 @@ impl Recorder {
         let (pipeline, site) = (&self.pipeline, record.site);
         let has_own = site.declares_inherited || record.fields.has_any([Slot::Instance]);
         let own = has_own.then(|| Inherited::of(&record.fields)).flatten();
-        record.inherited = Inherited::join(inherited.as_ref(), own.as_ref());
         record.progress.expects_outcome = site.declares_outcome;
         record.progress.amid_panic = std::thread::panicking();
         let span_id = RandomIdGenerator::default().new_span_id();
-        let (run, parent_node, passes_down, parent_twin, depth) = match above {
+        let (run, parent_node, parent_twin, depth) = match above {
             Some(Above { run, run_id, node, context, twin, depth, .. }) => {
                 (record.parent, record.run) = (Parent::Ours(context.span_id()), run_id);
                 record.context = SpanContext::new(
@@ -228,17 +227,17 @@ impl Recorder {
                     false,
                     context.trace_state().clone(),
                 );
-                (run, Some(node), own, twin, depth + 1)
+                (run, Some(node), twin, depth + 1)
             }
             None => {
                 (record.context, record.run) = (self.top_context(span_id, outside.as_ref()), span_id);
                 let parent = outside.filter(|parent| parent.span_id() != w3c::root_id(parent.trace_id()));
                 record.parent = parent.map_or(Parent::None, |parent| Parent::Outside(parent.into()));
-                (Run::new(self.keep(level, policy, record.context.trace_id())), None, record.inherited.clone(), None, 0)
+                (Run::new(self.keep(level, policy, record.context.trace_id()), inherited), None, None, 0)
             }
         };
         let mut tree = run.tree.lock();
-        let (node, keep) = (tree.open(parent_node, &mut record, passes_down), tree.keep);
+        let (node, keep) = (tree.open(parent_node, &mut record, own), tree.keep);
         drop(tree);
         pipeline.shared.ledger.opened();
 

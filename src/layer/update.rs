@@ -55,7 +55,7 @@ impl Recorder {
             }
             touch(record);
             if is_passed_down {
-                span.run.tree.lock().update(span.node, record, span.has_children);
+                span.run.tree.lock().update(span.node, record);
             }
             !span.ids_final && record.progress.outcome
         });

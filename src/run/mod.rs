@@ -19,7 +19,7 @@ pub(crate) use tally::Summary;
 pub(crate) use tree::{Action, Closed, Keep, NodeKey, Tree};
 
 use crate::host::Twin;
-use crate::record::{History, Record};
+use crate::record::{History, Inherited, Record};
 
 /// How many queues the application's threads spread over.
 pub(crate) const LANES: usize = 16;
@@ -64,9 +64,9 @@ pub(crate) struct Span {
 }
 
 impl Run {
-    pub(crate) fn new(keep: Keep) -> Arc<Run> {
+    pub(crate) fn new(keep: Keep, outer: Option<Arc<Inherited>>) -> Arc<Run> {
         Arc::new(Run {
-            tree: Mutex::new(Tree::new(keep)),
+            tree: Mutex::new(Tree::new(keep, outer)),
             history: History::default(),
             lane: lane(),
             deferred: 0.into(),

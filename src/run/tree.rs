@@ -54,6 +54,10 @@ struct Node {
     /// An iteration's number; for any other span, how many iterations it has numbered.
     number: i64,
     passes_down: Option<Arc<Inherited>>,
+    /// `passes_down` laid over that of its ancestors, as of the tree's `version`.
+    inherited: Option<Arc<Inherited>>,
+    version: u64,
+    open_children: usize,
     tally: Tally,
     /// Something that is exported hangs under it.
     needed: bool,
@@ -66,13 +70,15 @@ pub(crate) struct Tree {
     pub(crate) keep: Keep,
     held: Vec<Closed>,
     held_bytes: usize,
-    /// An inherited field was recorded after descendants had taken their copy.
-    stale: bool,
+    /// What the top span inherits from a run around it that is in another trace.
+    outer: Option<Arc<Inherited>>,
+    /// How often an inherited field was recorded after descendants had taken their copy.
+    version: u64,
 }
 
 impl Tree {
-    pub(super) fn new(keep: Keep) -> Tree {
-        Tree { nodes: SlotMap::with_capacity_and_key(4), keep, held: Vec::new(), held_bytes: 0, stale: false }
+    pub(super) fn new(keep: Keep, outer: Option<Arc<Inherited>>) -> Tree {
+        Tree { nodes: SlotMap::with_capacity_and_key(4), keep, held: Vec::new(), held_bytes: 0, outer, version: 0 }
     }
 
     pub(crate) fn open(
@@ -81,10 +87,13 @@ impl Tree {
         record: &mut Record,
         passes_down: Option<Arc<Inherited>>,
     ) -> NodeKey {
-        let (agent, iteration) = parent
-            .and_then(|parent| self.nodes.get(parent))
-            .map_or((None, None), |above| (above.agent, above.iteration));
-        let mut node = Node { parent, agent, iteration, passes_down, ..Node::default() };
+        record.inherited = Inherited::join(self.inherited(parent).as_ref(), passes_down.as_ref());
+        let (agent, iteration) = parent.and_then(|parent| self.nodes.get_mut(parent)).map_or((None, None), |above| {
+            above.open_children += 1;
+            (above.agent, above.iteration)
+        });
+        let (inherited, version) = (record.inherited.clone(), self.version);
+        let mut node = Node { parent, agent, iteration, passes_down, inherited, version, ..Node::default() };
         if record.kind == Kind::Iteration {
             let counter =
                 agent.or(parent).filter(|key| iteration != Some(*key)).and_then(|key| self.nodes.get_mut(key));
@@ -103,7 +112,7 @@ impl Tree {
     }
 
     /// Takes note of fields that descendants read, recorded after the span opened.
-    pub(crate) fn update(&mut self, key: NodeKey, record: &mut Record, has_children: bool) {
+    pub(crate) fn update(&mut self, key: NodeKey, record: &mut Record) {
         let Some(node) = self.nodes.get_mut(key) else { return };
         if let Some(number) =
             record.fields.get(Slot::Iteration).and_then(Value::int).filter(|_| record.kind == Kind::Iteration)
@@ -111,15 +120,30 @@ impl Tree {
             node.number = number;
         }
         if let Some(own) = Inherited::of(&record.fields) {
-            node.passes_down = Some(own);
-            self.stale |= has_children;
-            record.inherited = self.inherited(key);
+            let parent = node.parent;
+            record.inherited = Inherited::join(self.inherited(parent).as_ref(), Some(&own));
+            let node = &mut self.nodes[key];
+            self.version += u64::from(node.open_children > 0);
+            (node.passes_down, node.inherited, node.version) = (Some(own), record.inherited.clone(), self.version);
         }
     }
 
-    fn inherited(&self, key: NodeKey) -> Option<Arc<Inherited>> {
-        let path = std::iter::successors(self.nodes.get(key), |node| self.nodes.get(node.parent?));
-        path.fold(None, |inner, node| Inherited::join(node.passes_down.as_ref(), inner.as_ref()))
+    /// What the children of a span inherit now, or without a span, what the top one does.
+    pub(crate) fn inherited(&mut self, mut next: Option<NodeKey>) -> Option<Arc<Inherited>> {
+        let mut stale = Vec::new();
+        let mut inherited = loop {
+            match next.and_then(|key| self.nodes.get(key)) {
+                Some(node) if node.version == self.version => break node.inherited.clone(),
+                Some(node) => stale.extend(std::mem::replace(&mut next, node.parent)),
+                None => break self.outer.clone(),
+            }
+        };
+        for key in stale.into_iter().rev() {
+            let node = &mut self.nodes[key];
+            inherited = Inherited::join(inherited.as_ref(), node.passes_down.as_ref());
+            (node.inherited, node.version) = (inherited.clone(), self.version);
+        }
+        inherited
     }
 
     /// Makes sure that a span is exported, and its run with it: something outside refers to it.
@@ -142,8 +166,8 @@ impl Tree {
         withdraw: impl FnOnce() -> bool,
     ) -> (Action, Summary) {
         let record = &mut *closed.record;
-        if self.stale {
-            record.inherited = self.inherited(key);
+        if self.version > 0 {
+            record.inherited = self.inherited(Some(key));
         }
         let mut node = self.nodes.remove(key).unwrap_or_default();
         record.conclude(node.tally.last_end);
@@ -172,6 +196,7 @@ impl Tree {
         let parent = node.parent.and_then(|parent| self.nodes.get_mut(parent));
         let is_top_agent = record.kind == Kind::Agent && parent.as_ref().is_none_or(|parent| parent.agent.is_none());
         if let Some(parent) = parent {
+            parent.open_children -= 1;
             parent.tally.absorb(node.tally);
             parent.needed |= wanted;
             parent.depended_on |= closed.admitted;

@@ -161,3 +161,26 @@ fn follows_from_is_a_link_and_harmless_on_a_closed_span() {
     let links: Vec<_> = capture.span("second").links.iter().map(|link| link.span_context.clone()).collect();
     assert_eq!(links, [capture.span("first").span_context.clone()]);
 }
+
+#[test]
+fn a_late_field_keeps_what_a_span_in_another_trace_inherits() {
+    let traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+    let capture = run(&[], || {
+        let _outer = info_span!("jido.composer.agent", session_id = "s").entered();
+        let joined = info_span!("jido.composer.agent", traceparent, user_id = Empty).entered();
+        joined.record("user_id", "u");
+        info_span!("jido.composer.tool");
+    });
+    let tool = capture.span("tool");
+    assert_eq!((tool.text("session.id"), tool.text("user.id")), (Some("s"), Some("u")));
+}
+
+#[test]
+fn a_session_recorded_late_travels_with_a_descendants_context() {
+    run(&[], || {
+        let agent = info_span!("jido.composer.agent", session_id = Empty).entered();
+        let _iteration = info_span!("jido.composer.iteration").entered();
+        agent.record("session_id", "s");
+        assert_eq!(tracing_jido::TraceContext::current().unwrap().session_id(), Some("s"));
+    });
+}
