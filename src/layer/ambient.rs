@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 
+use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt};
 use opentelemetry::{Context, ContextGuard};
 use tracing::span::Id;
 
 /// The contexts that entered spans have attached.
-struct Attached(Vec<(Id, ContextGuard)>);
+struct Attached(Vec<(Id, SpanId, ContextGuard)>);
 
 impl Drop for Attached {
     // At thread exit the stack that the guards point into may be gone.
@@ -31,15 +32,21 @@ pub(super) fn with<T>(read: impl FnOnce(&Context) -> T) -> Option<T> {
 
 pub(super) fn attach(id: &Id, context: Context) {
     _ = ATTACHED.try_with(|attached| {
+        let span_id = context.span().span_context().span_id();
         let guard = context.attach();
-        attached.borrow_mut().0.push((id.clone(), guard));
+        attached.borrow_mut().0.push((id.clone(), span_id, guard));
     });
+}
+
+/// Whether this is the span that we last made current.
+pub(super) fn is_ours(context: &SpanContext) -> bool {
+    ATTACHED.try_with(|attached| attached.borrow().0.last().map(|(_, id, _)| *id)) == Ok(Some(context.span_id()))
 }
 
 pub(super) fn detach(id: &Id) {
     // The guard is dropped after the borrow has ended: it can end a span, which can log.
     let _guard = ATTACHED.try_with(|attached| {
         let guards = &mut attached.borrow_mut().0;
-        guards.iter().rposition(|(entered, _)| entered == id).map(|at| guards.remove(at))
+        guards.iter().rposition(|(entered, ..)| entered == id).map(|at| guards.remove(at))
     });
 }

@@ -188,7 +188,10 @@ impl Recorder {
     fn host_parent(&self, attrs: &Attributes<'_>, direct: Option<&Id>) -> Option<SpanContext> {
         let valid = |context: &Context| Some(context.span().span_context().clone()).filter(SpanContext::is_valid);
         let current = attrs.is_contextual().then(|| ambient::with(valid)).flatten().flatten();
-        current.or_else(|| valid(&host::context_of(direct?, &self.pipeline.shared.voice.subscriber()?)?))
+        // A span of ours that is current, yet no ancestor in `tracing`, only happens to be on this thread's stack.
+        current
+            .filter(|current| !ambient::is_ours(current))
+            .or_else(|| valid(&host::context_of(direct?, &self.pipeline.shared.voice.subscriber()?)?))
     }
 
     /// rig opens no agent span inside another span, which would leave each of its steps a trace of its own.

@@ -6,8 +6,9 @@ use tracing::field::Empty;
 use tracing::instrument::WithSubscriber;
 use tracing::{Instrument, info_span};
 use tracing_jido::testing::Capture;
+use tracing_subscriber::prelude::*;
 
-use crate::common::run;
+use crate::common::{Logs, builder, exported, run};
 
 fn llm(tokens: u32) {
     info_span!("jido.composer.llm", model = "m", tokens.prompt = tokens, finish_reason = "stop");
@@ -183,4 +184,18 @@ fn a_session_recorded_late_travels_with_a_descendants_context() {
         agent.record("session_id", "s");
         assert_eq!(tracing_jido::TraceContext::current().unwrap().session_id(), Some("s"));
     });
+}
+
+#[test]
+fn a_run_under_a_detached_span_does_not_hang_under_the_agent_that_polls_it() {
+    let exporter = opentelemetry_sdk::trace::InMemorySpanExporter::default();
+    let (jido, guard) = builder(&[("JIDO_LOG", "error")]).with_exporter(exporter.clone()).build().unwrap();
+    tracing::subscriber::with_default(tracing_subscriber::registry().with(Logs::default().layer()).with(jido), || {
+        let _dull = info_span!("jido.composer.agent").entered();
+        let _job = info_span!(parent: None, "job").entered();
+        info_span!("jido.composer.agent", error = "boom");
+    });
+    guard.flush().unwrap();
+    let parents: Vec<_> = exported(&exporter).iter().map(|span| span.parent_span_id).collect();
+    assert_eq!(parents, [opentelemetry::trace::SpanId::INVALID]);
 }
