@@ -85,10 +85,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: Handed<S>> Relay<'_, '_, S, H> {
         if let Some(parent) = parent.as_ref().filter(|_| is_sure) {
             bridge.start(parent);
         }
+        // Naming a parent starts it, which is harmless once it has been started.
+        let is_under_started = parent.as_ref().is_some_and(|parent| parent.context().is_some());
         let (blank, adrift) = match self.holder(direct) {
             _ if joins.is_some() => (Attributes::new_root(meta, &none), false),
             _ if parent.is_none() && attrs.is_contextual() => (Attributes::new(meta, &none), false),
-            Some(Holder::Ours { id, .. }) if is_sure => (Attributes::child_of(id, meta, &none), false),
+            Some(Holder::Ours { id, .. }) if is_sure || is_under_started => {
+                (Attributes::child_of(id, meta, &none), false)
+            }
             Some(Holder::Hosts(id)) => (Attributes::child_of(id, meta, &none), false),
             _ => (Attributes::new_root(meta, &none), parent.is_some()),
         };

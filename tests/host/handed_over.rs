@@ -216,3 +216,16 @@ fn phoenix_gets_the_run_as_a_root_with_the_same_ids_and_otlp_is_left_to_the_host
     );
     assert!(agent.parent_span_id.is_empty());
 }
+
+#[test]
+fn context_and_set_parent_work_on_a_runtime_span_inside_an_agent() {
+    let host = run(&[], |_| {
+        let _agent = info_span!("jido.composer.agent").entered();
+        info_span!("jido.agent_server.directive").context();
+        let signal = info_span!("jido.agent_server.signal");
+        signal.set_parent(remote()).unwrap();
+        signal.in_scope(|| drop(info_span!("jido.composer.tool")));
+    });
+    assert_eq!(host.edges(), "agent directive<agent signal<? tool<signal");
+    assert_eq!(host.span("tool").span_context.trace_id(), remote().span().span_context().trace_id());
+}
