@@ -18,7 +18,8 @@ pub(super) struct Tally {
 struct Calls {
     tokens: Tokens,
     /// A model call below, with no tool or agent between. It is this span's call, seen by a library.
-    inner: Option<InnerCall>,
+    /// Chat calls come first, then embeddings: an embedding made during a chat call is another call.
+    inner: [Option<InnerCall>; 2],
 }
 
 #[derive(Default)]
@@ -53,9 +54,9 @@ impl Tally {
             Kind::Agent => {
                 let calls = self.calls.get_or_insert_default();
                 record.tokens = record.tokens.over(&calls.tokens);
-                **calls = Calls { tokens: record.tokens, inner: None };
+                **calls = Calls { tokens: record.tokens, inner: Default::default() };
             }
-            Kind::Tool => self.calls.iter_mut().for_each(|calls| calls.inner = None),
+            Kind::Tool => self.calls.iter_mut().for_each(|calls| calls.inner = Default::default()),
             _ => {}
         }
         Usage::default()
@@ -66,8 +67,9 @@ impl Tally {
         let Some(more) = child.calls else { return };
         let Some(calls) = &mut self.calls else { return self.calls = Some(more) };
         calls.tokens.add(&more.tokens);
-        if let Some(other) = more.inner {
-            let inner = calls.inner.get_or_insert_default();
+        for (inner, other) in calls.inner.iter_mut().zip(more.inner) {
+            let Some(other) = other else { continue };
+            let inner = inner.get_or_insert_default();
             inner.tokens.add(&other.tokens);
             inner.sent_tokens |= other.sent_tokens;
             inner.sent_cost |= other.sent_cost;
@@ -77,8 +79,9 @@ impl Tally {
 
 impl Calls {
     fn close_call(&mut self, record: &mut Record, is_sent: bool) -> Usage {
-        let mut usage = Usage { is_new_call: self.inner.is_none(), ..Usage::default() };
-        let inner = self.inner.get_or_insert_default();
+        let inner = &mut self.inner[usize::from(record.kind == Kind::Embedding)];
+        let mut usage = Usage { is_new_call: inner.is_none(), ..Usage::default() };
+        let inner = inner.get_or_insert_default();
         if inner.tokens.is_empty() {
             inner.tokens = record.tokens;
             self.tokens.add(&record.tokens);
@@ -90,10 +93,6 @@ impl Calls {
         }
         inner.sent_tokens |= is_sent && !record.tokens.is_empty();
         inner.sent_cost |= is_sent && record.fields.get(Slot::Cost).is_some();
-        // An embedding made during a chat call is another call.
-        if record.kind == Kind::Embedding {
-            self.inner = None;
-        }
         usage
     }
 }

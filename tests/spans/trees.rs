@@ -199,3 +199,13 @@ fn a_run_under_a_detached_span_does_not_hang_under_the_agent_that_polls_it() {
     let parents: Vec<_> = exported(&exporter).iter().map(|span| span.parent_span_id).collect();
     assert_eq!(parents, [opentelemetry::trace::SpanId::INVALID]);
 }
+
+#[test]
+fn an_embedding_seen_by_a_library_too_is_counted_once() {
+    let capture = run(&[], || {
+        let _agent = info_span!("jido.composer.agent").entered();
+        let _ours = info_span!("jido.composer.embedding", tokens.prompt = 10).entered();
+        info_span!("embeddings", gen_ai.operation.name = "embeddings", gen_ai.usage.input_tokens = 10);
+    });
+    assert_eq!((llm_total(&capture), capture.span("agent").int("agent.token_count.total")), (10, Some(10)));
+}
