@@ -63,6 +63,8 @@ pub(crate) struct Ledger {
     /// Each thread has its own, so counting needs no locked instruction.
     counts: ThreadLocal<CachePadded<[AtomicU64; SHED + 1]>>,
     bytes: CachePadded<AtomicUsize>,
+    /// The part of `bytes` that waits for a verdict, in all runs together.
+    pub(crate) held: CachePadded<AtomicUsize>,
     pub(crate) bound: usize,
     /// Shutdown is over, so what is still queued is lost.
     abandoned: AtomicBool,
@@ -75,6 +77,7 @@ impl Ledger {
         Ledger {
             counts: Default::default(),
             bytes: Default::default(),
+            held: Default::default(),
             bound,
             abandoned: false.into(),
             trouble: None.into(),

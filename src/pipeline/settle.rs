@@ -81,7 +81,7 @@ impl Pipeline {
         if action == Action::Hold {
             // Another thread may have brought the verdict meanwhile.
             let mut tree = run.tree.lock();
-            tree.hold(closed, shared.ledger.bound);
+            tree.hold(closed, &shared.ledger);
             self.release(tree, queue);
         } else {
             self.route(closed, action, queue);
@@ -91,7 +91,7 @@ impl Pipeline {
     /// Unlocks a run, and routes the spans that it held if it has its verdict.
     #[inline]
     fn release(&self, mut tree: MutexGuard<'_, Tree>, queue: Queue<'_>) {
-        if let Some((verdict, held)) = tree.release() {
+        if let Some((verdict, held)) = tree.release(&self.shared.ledger) {
             drop(tree);
             held.into_iter().for_each(|held| self.route(held, verdict, queue));
         }

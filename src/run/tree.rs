@@ -1,6 +1,7 @@
 //! A run's shape, and its verdict.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slotmap::SlotMap;
 use tracing::level_filters::LevelFilter;
@@ -19,6 +20,8 @@ slotmap::new_key_type!(
 
 /// A run that holds more than this share of the memory bound is exported without a verdict.
 const HOLD_SHARE: usize = 16;
+/// So is one that takes all held spans together past this share, or dull runs would cost others their content.
+const ALL_HELD_SHARE: usize = 2;
 
 /// Which runs are exported.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -222,17 +225,23 @@ impl Tree {
         }
     }
 
-    pub(crate) fn hold(&mut self, closed: Closed, bound: usize) {
-        self.held_bytes += closed.record.bytes();
+    pub(crate) fn hold(&mut self, closed: Closed, ledger: &Ledger) {
+        let bytes = closed.record.bytes();
+        let all_held = ledger.held.fetch_add(bytes, Relaxed) + bytes;
+        self.held_bytes += bytes;
         self.held.push(closed);
-        if self.held_bytes > bound / HOLD_SHARE && self.keep != Keep::No {
+        let is_too_much = self.held_bytes > ledger.bound / HOLD_SHARE || all_held > ledger.bound / ALL_HELD_SHARE;
+        if is_too_much && self.keep != Keep::No {
             self.keep = Keep::Yes;
         }
     }
 
     /// The spans that were held, once the run has its verdict, and what becomes of them.
-    pub(crate) fn release(&mut self) -> Option<(Action, Vec<Closed>)> {
+    pub(crate) fn release(&mut self, ledger: &Ledger) -> Option<(Action, Vec<Closed>)> {
         let action = self.action(true);
-        (action != Action::Hold && !self.held.is_empty()).then(|| (action, std::mem::take(&mut self.held)))
+        (action != Action::Hold && !self.held.is_empty()).then(|| {
+            ledger.held.fetch_sub(std::mem::take(&mut self.held_bytes), Relaxed);
+            (action, std::mem::take(&mut self.held))
+        })
     }
 }

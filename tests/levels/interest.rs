@@ -232,3 +232,18 @@ fn a_span_that_is_off_still_passes_its_instance_down() {
     assert_eq!(capture.tree(), "AGENT private\n└─ TOOL tool\n");
     assert_eq!([capture.span("private").input(), capture.span("tool").input()], [Some("__REDACTED__"); 2]);
 }
+
+#[test]
+fn many_open_dull_runs_do_not_cost_a_failure_its_content() {
+    let capture = Capture::with(builder(&[("JIDO_LOG", "error")]).with_memory_limit(1 << 20)).unwrap();
+    let text = "x".repeat(10_000);
+    capture.run(|| {
+        let open: Vec<_> = (0..40).map(|_| info_span!("jido.composer.agent")).collect();
+        for agent in &open {
+            (0..4).for_each(|_| drop(info_span!(parent: agent, "jido.composer.tool", result = text)));
+            capture.handle().flush().unwrap();
+        }
+        info_span!("jido.composer.tool.failed", arguments = text, error = "boom");
+    });
+    assert_eq!(capture.span("failed").input().map(str::len), Some(text.len()));
+}
