@@ -41,7 +41,8 @@ impl Default for Policy {
 impl Policy {
     #[inline]
     pub(crate) fn level(&self, name: &str) -> LevelFilter {
-        self.levels.iter().find(|(start, _)| name.starts_with(start)).map_or(DEFAULT_LEVEL, |(_, level)| *level)
+        let fits = |start: &str| name.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
+        self.levels.iter().find(|(start, _)| fits(start)).map_or(DEFAULT_LEVEL, |(_, level)| *level)
     }
 
     fn max_level(&self) -> LevelFilter {

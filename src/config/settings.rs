@@ -104,7 +104,7 @@ impl Settings {
 
     /// Sets the level of the spans whose name starts with `name`. Call it after [`level`](Self::level).
     pub fn level_for(self, name: &str, level: impl Into<LevelFilter>) -> Settings {
-        self.with(Change::Levels(vec![(name.trim().to_owned(), level.into())]))
+        self.with(Change::Levels(vec![(name.trim().to_ascii_lowercase(), level.into())]))
     }
 
     /// Sets levels from text in the form of `JIDO_LOG`, such as `warn,jido.composer.iteration=off`.
@@ -209,7 +209,7 @@ fn levels(var: Var<'_>, is_shared: bool) -> Result<Change, Error> {
     };
     let mut levels = Vec::new();
     for directive in var.list() {
-        let directive = directive.split('=').map(str::trim).collect::<Vec<_>>().join("=").to_lowercase();
+        let directive = directive.split('=').map(str::trim).collect::<Vec<_>>().join("=").to_ascii_lowercase();
         if is_shared && !directive.split('=').next().is_some_and(is_ours) {
             continue;
         }

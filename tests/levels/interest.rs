@@ -247,3 +247,11 @@ fn many_open_dull_runs_do_not_cost_a_failure_its_content() {
     });
     assert_eq!(capture.span("failed").input().map(str::len), Some(text.len()));
 }
+
+#[test]
+fn a_directive_fits_a_name_with_capitals() {
+    let capture = run(&[("JIDO_LOG", "jido.composer.tool.getWeather=off")], || {
+        info_span!("jido.composer.tool.getWeather");
+    });
+    assert_eq!(capture.tree(), "");
+}
