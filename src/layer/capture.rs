@@ -99,7 +99,7 @@ impl Rules {
         match slot {
             Slot::Ignored => false,
             Slot::Request | Slot::Response => self.reads >= Reads::Bodies,
-            _ => self.reads == Reads::Everything || slot.class() == Class::Structure,
+            _ => self.reads == Reads::Everything || is_label(slot),
         }
     }
 }

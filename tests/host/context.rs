@@ -155,3 +155,11 @@ fn a_resumed_flow_is_a_new_trace_that_links_to_the_old() {
     assert_eq!(capture.tree(), "AGENT before ok\nAGENT after\n");
     assert_eq!(capture.span("after").links[0].span_context.span_id(), capture.span("before").span_context.span_id());
 }
+
+#[test]
+fn the_user_travels_through_a_process_with_no_destination() {
+    crate::common::logged(crate::common::builder(&[]), || {
+        let _agent = info_span!("jido.composer.agent", user_id = "u").entered();
+        assert_eq!(TraceContext::current().unwrap().user_id(), Some("u"));
+    });
+}
