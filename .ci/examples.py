@@ -47,17 +47,18 @@ spans = example("two_processes", 4)
 expect("two processes in one trace", phoenix.tree(spans), ["agent planner OK", "  tool delegate OK", "    agent researcher OK", "      tool search OK"])
 expect("their session", {span["attributes"]["session.id"] for span in spans}, {"trip-1"})
 
-host = {"OTEL_EXPORTER_OTLP_ENDPOINT": phoenix.url, "OTEL_RESOURCE_ATTRIBUTES": "openinference.project.name=host"}
-expect("a handed-over layer", phoenix.tree(example("existing_otel", 5, "host", **host)), [
-    "unknown POST /ask UNSET", "  agent support OK", "    tool find_order OK", "      unknown SELECT orders UNSET", "    llm gpt-4o OK",
-])
-
 # The host's exporter samples and sends as before, but to a path where Phoenix takes nothing.
+# This comes first, as a session belongs to the first project that names it.
 elsewhere = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{phoenix.url}/healthz", "OTEL_BSP_SCHEDULE_DELAY": "1"}
 spans = example("existing_otel", 3, "alone", **elsewhere, **phoenix.variables("alone"))
 expect("a run under a span that Phoenix never gets", phoenix.tree(spans), ["agent support OK", "  tool find_order OK", "  llm gpt-4o OK"])
 sessions = phoenix.parsed(spans[0], "trace{session{firstInput{value} lastOutput{value}}}")["trace"]["session"]
 expect("its session's input and output", [side["value"] for side in sessions.values()], ["Where is order 17?", "Order 17 is on its way."])
+
+host = {"OTEL_EXPORTER_OTLP_ENDPOINT": phoenix.url, "OTEL_RESOURCE_ATTRIBUTES": "openinference.project.name=host"}
+expect("a handed-over layer", phoenix.tree(example("existing_otel", 5, "host", **host)), [
+    "unknown POST /ask UNSET", "  agent support OK", "    tool find_order OK", "      unknown SELECT orders UNSET", "    llm gpt-4o OK",
+])
 
 turns = [json.loads(line) for line in open(recorded)]
 runs = {turn["run"] for turn in turns}

@@ -249,6 +249,12 @@ impl Options {
             });
         }
 
+        if setup.console_only {
+            shared.voice.hint(Topic("console only", 0), || {
+                "OTEL_TRACES_EXPORTER leaves out `otlp`, so nothing goes to the endpoint that is set; `console,otlp` does both".into()
+            });
+        }
+
         #[cfg(feature = "prometheus")]
         let prometheus = self.prometheus.then(crate::telemetry::Prometheus::new).transpose()?;
         #[cfg(feature = "prometheus")]

@@ -99,10 +99,7 @@ impl Handle {
             policies.update(instance, settings);
             policies
         });
-        // With only one subscriber, `tracing` asks this thread's default, which need not be ours.
-        if let Some(subscriber) = self.0.shared.voice.subscriber() {
-            tracing::dispatcher::with_default(&subscriber, tracing::callsite::rebuild_interest_cache);
-        }
+        self.0.shared.voice.subscriber().inspect(crate::layer::ask_again);
         Ok(())
     }
 

@@ -127,7 +127,7 @@ pub fn builder() -> Builder {
 
 /// Installs the layer and a `fmt` logger as the global subscriber, for a program that has none.
 ///
-/// The logger follows `RUST_LOG`, sees no payloads, and always shows this crate's own lines.
+/// The logger follows `RUST_LOG` (errors only, if unset), sees no payloads, and always shows this crate's own lines.
 ///
 /// # Errors
 ///

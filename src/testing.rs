@@ -28,7 +28,7 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use parking_lot::Mutex;
 use tracing::Dispatch;
 use tracing::dispatcher::{self, DefaultGuard};
-use tracing::subscriber::NoSubscriber;
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::export::tree::{self, Row};
@@ -77,7 +77,8 @@ impl Capture {
     pub fn with(builder: Builder) -> Result<Capture, Error> {
         // While there is only one subscriber, `tracing` lets whichever thread first reaches a callsite
         // decide for all, and another test's thread would switch it off.
-        static SECOND: Lazy<Dispatch> = Lazy::new(|| Dispatch::new(NoSubscriber::new()));
+        static SECOND: Lazy<Dispatch> =
+            Lazy::new(|| Dispatch::new(tracing_subscriber::registry().with(LevelFilter::OFF)));
         Lazy::force(&SECOND);
 
         let spans = Arc::default();
@@ -120,6 +121,9 @@ impl Capture {
     pub fn span(&self, name: &str) -> CapturedSpan {
         match self.spans().into_iter().find(|span| span.name == name) {
             Some(span) => span,
+            None if self.guard.stats().seen == 0 => {
+                panic!("no span was made under this capture; it sees only the threads that call `run` or `enter`")
+            }
             None => panic!(
                 "no span is named {name:?}; {} are still open, and these were exported:\n{}",
                 self.guard.stats().open,

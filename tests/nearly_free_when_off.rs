@@ -13,6 +13,8 @@ fn only_the_callsites_that_we_need_are_woken() {
     let (jido, guard) = tracing_jido::builder().without_env().with_exporter(exporter).build().unwrap();
     tracing_subscriber::registry().with(jido).init();
 
+    assert_eq!(LevelFilter::current(), LevelFilter::INFO, "the `log` crate takes its limit from this");
+
     struct Counted<'a>(&'a dyn Fn() -> u8);
     impl serde::Serialize for Counted<'_> {
         fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -29,10 +31,11 @@ fn only_the_callsites_that_we_need_are_woken() {
         debug_span!("jido.composer.tool", n = note("debug "));
         info_span!("plain", n = note("plain "));
         info!(n = note("info "));
+        tracing::trace!(n = note("trace "));
         warn!(n = note("warn "));
         seen.take()
     };
-    assert_eq!((woken().as_str(), LevelFilter::current()), ("ours typed warn ", LevelFilter::INFO));
+    assert_eq!(woken(), "ours typed warn ");
     guard.update(Settings::new().level(LevelFilter::OFF)).unwrap();
     assert_eq!((woken().as_str(), LevelFilter::current()), ("", LevelFilter::OFF));
     guard.update(Settings::new().level(LevelFilter::DEBUG)).unwrap();

@@ -11,7 +11,7 @@ mod sink;
 
 use std::process::Command;
 
-use measure::{Case, Cost, measure, median};
+use measure::{Case, Cost, SHAPES, measure, median};
 
 /// Each contender is started this many times, in turn with the others, and does this many rounds.
 const STARTS: usize = 3;
@@ -103,6 +103,17 @@ fn main() {
             println!(
                 "| {name} | {:.1} / {:.1} | {other} | {:.1} / {:.1} |",
                 ours.caller, ours.process, that.caller, that.process
+            );
+        }
+    }
+
+    println!("\n| Spans open at once | 10 | 1,000 | 10,000 |\n|---|--:|--:|--:|");
+    for (name, shape) in ["Each inside the last", "All inside one", "Each a run"].into_iter().zip(SHAPES) {
+        if wanted(name) {
+            let costs = side_by_side([10, 1000, 10_000].map(|count| case("ours", shape, count)));
+            println!(
+                "| {name} | {} |",
+                costs.map(|cost| format!("{:.0} / {:.0}", cost.caller, cost.process)).join(" | ")
             );
         }
     }

@@ -19,6 +19,8 @@ use crate::sink::{self, Totals};
 use crate::{ours, peers};
 
 const SCRIPTS: u64 = 16;
+/// For these, `messages` is a number of spans.
+pub(crate) const SHAPES: [&str; 3] = ["deep", "wide", "apart"];
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Case<'a> {
@@ -104,13 +106,14 @@ pub(crate) fn measure(Case { who, interface, messages, threads }: Case<'_>, roun
         "one stream" => (250, messages * 6),
         _ => (250, 250),
     };
-    let history = if interface == "one stream" { 4 } else { messages };
+    let history = if interface == "one stream" || SHAPES.contains(&interface) { 4 } else { messages };
     let scripts: Vec<_> = (0..SCRIPTS).map(|seed| Script::new(seed, history, bytes, reply_bytes)).collect();
     let through_ours = ours::run(interface);
     let (work, spans): (&(dyn Fn(&Script) + Sync), _) = match (who, interface) {
         (_, "plain") => (&|_| ours::plain(), 1),
         (_, "one body") => (&|script| ours::bodies(&script.calls[1]), 1),
         (_, "one stream") => (&|script| ours::stream(&script.calls[1]), 1),
+        _ if SHAPES.contains(&interface) => (&|_| ours::shape(interface, messages), messages),
         ("stock", _) => (&|script| peers::stock(interface, script), SPANS),
         ("fastrace", _) => (&|script| peers::fastrace(interface, script), SPANS),
         _ => (&through_ours, SPANS),

@@ -126,6 +126,20 @@ fn rig(script: &Script) {
     agent.record("gen_ai.completion", script.answer()).record("gen_ai.usage.input_tokens", 300);
 }
 
+/// `count` spans that are open at once: each in the last, all in one agent, or each a run of its own.
+pub(crate) fn shape(shape: &str, count: usize) {
+    let mut open = vec![info_span!("jido.composer.agent", session_id = "s")];
+    for index in 1..count {
+        let parent = match shape {
+            "deep" => open[index - 1].id(),
+            "wide" => open[0].id(),
+            _ => None,
+        };
+        open.push(info_span!(parent: parent, "jido.composer.tool", tool_name = "forecast", result = RESULT));
+    }
+    open.into_iter().rev().for_each(drop);
+}
+
 /// A span of the application's own.
 pub(crate) fn plain() {
     info_span!("request", route = "/ask", status = Empty).entered().record("status", 200);

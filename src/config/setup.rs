@@ -15,6 +15,8 @@ pub(crate) struct Setup {
     pub(crate) console: bool,
     /// `OTEL_TRACES_EXPORTER` is set, so having no destination is a choice.
     pub(crate) exporters_chosen: bool,
+    /// An endpoint is set, but `OTEL_TRACES_EXPORTER=console` leaves it unused.
+    pub(crate) console_only: bool,
     pub(crate) resource: Resource,
     pub(crate) sampler: Sampler,
     pub(crate) strict_tracers: bool,
@@ -32,6 +34,7 @@ impl Setup {
         let asks_otlp = exporters.contains(&"otlp");
         let phoenix_var = vars.get("PHOENIX_COLLECTOR_ENDPOINT").or(vars.get("ARIZE_PHOENIX_OTLP_ENDPOINT"));
         let disabled = vars.flag("OTEL_SDK_DISABLED")?.unwrap_or(false);
+        let names_endpoint = phoenix_var.is_some() || (!host && vars.otlp("ENDPOINT").is_some());
         let endpoint = match (phoenix, phoenix_var, vars.otlp("ENDPOINT")) {
             (Some(url), ..) => Some(Endpoint::phoenix(Var { name: "with_phoenix", value: url.trim() }, vars)?),
             _ if disabled || (chosen.is_some() && !asks_otlp) => None,
@@ -40,10 +43,12 @@ impl Setup {
             (.., var) => Some(Endpoint::otlp(var, vars)?),
         };
         let mode = vars.get("JIDO_TRACER_FAILURE_MODE");
+        let console = exporters.contains(&"console");
         Ok(Setup {
             disabled,
+            console_only: console && names_endpoint && endpoint.is_none() && !disabled,
             endpoint,
-            console: exporters.contains(&"console"),
+            console,
             exporters_chosen: chosen.is_some(),
             resource: resource(vars)?,
             sampler: sampler(vars)?,

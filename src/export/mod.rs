@@ -61,7 +61,7 @@ impl Shared {
 
     /// Notes a loss for `flush`, and warns of it.
     pub(crate) fn lose(&self, spans: usize, cause: &str) {
-        self.trouble("loss", cause, &format!("{spans} spans are lost"));
+        self.trouble("loss", cause, &format!("spans lost: {spans}, and for a minute more are only counted"));
     }
 
     /// Each topic has its own rate, so that a warning of a delay cannot silence one of a loss.

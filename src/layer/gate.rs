@@ -5,16 +5,20 @@
 //! the true parent of every span.
 
 use std::any::TypeId;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 
 use tracing::level_filters::LevelFilter;
 use tracing::subscriber::Interest;
-use tracing::{Level, Metadata, Subscriber};
+use tracing::{Dispatch, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
 
 use crate::config::Policies;
+use crate::pipeline::{Pipeline, Reads};
 use crate::schema::{EventKind, Site};
 
 struct Nothing;
@@ -33,32 +37,55 @@ impl Filter<Registry> for Vote {
     }
 }
 
-/// Only a `Filtered` layer can vote, so there is one for each answer.
-pub(super) struct Gate(Option<[Filtered<Nothing, Vote, Registry>; 2]>);
+pub(super) struct Gate {
+    /// Only a `Filtered` layer can vote, so there is one for each answer.
+    votes: Option<[Filtered<Nothing, Vote, Registry>; 2]>,
+    widening: Once,
+    is_wide: AtomicBool,
+}
 
 impl Gate {
     pub(super) fn new() -> Gate {
-        Gate(Some([false, true].map(|vote| Nothing.with_filter(Vote(vote)))))
+        let votes = Some([false, true].map(|vote| Nothing.with_filter(Vote(vote))));
+        Gate { votes, widening: Once::new(), is_wide: false.into() }
     }
 
     pub(super) fn on_layer<S: Subscriber + for<'a> LookupSpan<'a>>(&mut self, subscriber: &mut S) {
         // What `fmt().finish()` returns panics on a per-layer filter. It has a global one, which then decides.
         if std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber") {
-            self.0 = None;
+            self.votes = None;
         } else {
             subscriber.register_filter();
         }
     }
 
     pub(super) fn vote(&self, meta: &'static Metadata<'static>, wanted: bool) -> Interest {
-        self.0.as_ref().map_or(Interest::always(), |votes| votes[usize::from(wanted)].register_callsite(meta))
+        self.votes.as_ref().map_or(Interest::always(), |votes| votes[usize::from(wanted)].register_callsite(meta))
     }
 
     pub(super) fn hint(&self, policies: &Policies) -> Option<LevelFilter> {
         let level = policies.max_level();
-        self.0.as_ref().map(|_| {
-            if level == LevelFilter::OFF { level } else { level.max(policies.max_event_level()).max(LevelFilter::INFO) }
-        })
+        let least = if self.is_wide.load(Relaxed) { LevelFilter::TRACE } else { LevelFilter::INFO };
+        self.votes
+            .as_ref()
+            .map(|_| if level == LevelFilter::OFF { level } else { level.max(policies.max_event_level()).max(least) })
+    }
+
+    /// Lets our own events, such as `ret` and chunks, reach us at any level.
+    ///
+    /// This waits for the first span, as the `log` crate takes its limit from the hint at set-up, and has no
+    /// callsites that we could leave asleep.
+    #[inline]
+    pub(super) fn widen(&self, pipeline: &Pipeline) {
+        self.widening.call_once(|| {
+            if pipeline.reads > Reads::Structure
+                && let Some(subscriber) = pipeline.shared.voice.subscriber()
+            {
+                self.is_wide.store(true, Relaxed);
+                // This thread's default subscriber is borrowed while a span opens.
+                thread::scope(|scope| _ = thread::Builder::new().spawn_scoped(scope, || ask_again(&subscriber)));
+            }
+        });
     }
 
     /// Answers the private type by which a subscriber knows a per-layer filter.
@@ -66,8 +93,14 @@ impl Gate {
     #[inline]
     pub(super) unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
         // SAFETY: the inner layer's answer is passed on unchanged.
-        unsafe { self.0.as_ref()?[0].downcast_raw(id) }
+        unsafe { self.votes.as_ref()?[0].downcast_raw(id) }
     }
+}
+
+/// Has every callsite put to the vote anew.
+pub(crate) fn ask_again(subscriber: &Dispatch) {
+    // With only one subscriber, `tracing` asks this thread's default, which need not be ours.
+    tracing::dispatcher::with_default(subscriber, tracing::callsite::rebuild_interest_cache);
 }
 
 /// Whether a span made at `made` is seen at `level`.
@@ -86,7 +119,8 @@ pub(super) fn wants(meta: &Metadata<'_>, policies: &Policies) -> bool {
         match EventKind::of(meta) {
             EventKind::Line => false,
             // `#[instrument(err(level = "info"))]` has an event like this.
-            EventKind::Err if Site::any_owns(meta) => true,
+            EventKind::Err | EventKind::Return if Site::any_owns(meta) => true,
+            EventKind::Return => *meta.level() <= policies.max_level().max(LevelFilter::INFO),
             EventKind::Ordinary | EventKind::Err => meta.is_event() && *meta.level() <= policies.max_event_level(),
             _ => true,
         }

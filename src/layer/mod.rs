@@ -22,12 +22,13 @@ use tracing_subscriber::layer::{Context, Identity};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
 
+pub(crate) use gate::ask_again;
 pub use without_payloads::{WithoutPayloads, without_payloads};
 
 use crate::host::{self, Mode, OtelLayer};
 use crate::pipeline::Pipeline;
 use crate::schema::Site;
-use crate::voice::metadata;
+use crate::voice::{Topic, metadata};
 use capture::Roles;
 use gate::Gate;
 use relay::Relay;
@@ -78,6 +79,20 @@ pub(crate) fn with_recorder(span: &tracing::Span, with: impl FnOnce(&Recorder, &
 }
 
 impl Recorder {
+    /// A span with a slip in its prefix never reaches us, so its callsite is the only place to say so.
+    fn notice_stray(&self, meta: &'static Metadata<'static>) {
+        if let Some(meant) = Site::stray(meta)
+            && self.pipeline.policies.load().max_level() != LevelFilter::OFF
+        {
+            self.pipeline.shared.voice.hint(Topic(meta.name(), 0), || {
+                format!(
+                    "the span `{}` is not traced, as its name does not start with `jido.`; is it `{meant}`?",
+                    meta.name()
+                )
+            });
+        }
+    }
+
     /// The nearest live span of ours around this thread's current span.
     pub(crate) fn current(&self, subscriber: &Dispatch) -> Option<Id> {
         let registry = subscriber.downcast_ref::<Registry>()?;
@@ -108,6 +123,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
 
     fn register_callsite(&self, meta: &'static Metadata<'static>) -> Interest {
         let wanted = gate::wants(meta, &self.recorder.pipeline.policies.load());
+        self.recorder.notice_stray(meta);
         match H::MODE {
             Mode::Bare => self.gate.vote(meta, wanted || gate::is_hosts(meta)),
             Mode::Filtered if gate::is_hosts(meta) => {
@@ -135,6 +151,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
         let relay = Relay { recorder: &self.recorder, host: &self.host, ctx: &ctx };
         let direct = || direct(&ctx, attrs.parent(), attrs.is_contextual());
         if let Some(site) = Site::of(attrs.metadata()) {
+            self.gate.widen(&self.recorder.pipeline);
             let direct = direct();
             self.recorder.open(site, attrs, (id, direct.clone()), &|id| parent_in(&ctx, id), |placement| {
                 relay.twin(attrs, id, direct, placement)
@@ -175,6 +192,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
         if !self.recorder.exit(id) {
             self.host.on_exit(id, ctx);
         }
+        self.recorder.pipeline.shared.voice.speak();
     }
 
     fn on_close(&self, id: Id, ctx: Context<'_, S>) {

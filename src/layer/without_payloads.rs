@@ -21,7 +21,7 @@ use crate::schema::{Class, EventKind, Site, Slot};
 ///
 /// A layer cannot hide fields from its siblings, so without this the host's formatter prints every
 /// payload as the context of each log line. The wrapped layer still sees every span and ordinary event.
-/// Of jido spans it sees names, ids, counts and errors, and not their other text; nor does it see
+/// Of jido spans it sees names, ids, counts and error types, and not their other text; nor does it see
 /// `jido.record`, chunk or `ret` events. A `ret` event is known by its span, so give it no higher level than that.
 ///
 /// ```
@@ -59,7 +59,8 @@ impl Kept {
         let is_argument =
             self.0.kind == crate::schema::Kind::Tool && !self.0.roles.iter().any(|role| role.slot == Slot::Input);
         let is_shown = match role.slot.class() {
-            Class::Structure => true,
+            // An error's message may quote a payload.
+            Class::Structure => role.slot != Slot::Error,
             Class::Detail => role.slot != Slot::Metadata,
             Class::Unknown => !is_text && !is_argument,
             Class::Input | Class::Output => false,

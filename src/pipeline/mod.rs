@@ -123,7 +123,7 @@ impl Pipeline {
             // Other losses were warned of as they happened.
             if !in_time && stats.dropped_shutdown > 0 {
                 self.shared.voice.warn(Topic("shutdown", 0), || {
-                    format!("shutdown gave up after {:?}; {} spans are lost", self.timeout, stats.dropped_shutdown)
+                    format!("shutdown gave up after {:?}; spans lost in all: {}", self.timeout, stats.dropped)
                 });
             }
             self.verdict(&stats, stats.dropped, 0)

@@ -48,6 +48,13 @@ impl Site {
         }
     }
 
+    /// The known name that a span which is not ours nearly has.
+    pub(crate) fn stray(meta: &Metadata<'_>) -> Option<&'static str> {
+        let name = (meta.is_span() && Self::filter_name(meta).is_none()).then(|| meta.name().to_ascii_lowercase())?;
+        let dotted = name.trim().replace("::", ".").replace(['_', '-', '/', ' '], ".");
+        near_miss(&if dotted.starts_with("composer.") { format!("jido.{dotted}") } else { dotted })
+    }
+
     #[inline]
     pub(crate) fn of(meta: &'static Metadata<'static>) -> Option<&'static Site> {
         Self::filter_name(meta).map(|filter_name| Self::cached(meta, filter_name))
@@ -160,7 +167,8 @@ fn near_miss(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let distance = |known: &str| {
         let head = name.split('.').take(known.split('.').count()).collect::<Vec<_>>().join(".");
-        let short = name.strip_prefix("jido.").is_some_and(|word| known.strip_prefix("jido.composer.") == Some(word));
+        let word = name.strip_prefix("jido.").and_then(|rest| rest.split('.').next());
+        let short = word.is_some() && word == known.strip_prefix("jido.composer.");
         let longer = head.strip_prefix(known).is_some_and(|rest| rest.starts_with(['_', '-']));
         if short || longer { 1 } else { strsim::osa_distance(&head, known) }
     };

@@ -117,3 +117,12 @@ fn a_bad_value_is_an_error_that_names_its_variable_and_no_key() {
     others.iter().for_each(|(name, value)| check(OTLP, name, value));
     check(PHOENIX, "PHOENIX_API_KEY", "canary\nline");
 }
+
+#[test]
+fn an_endpoint_that_the_console_displaces_gets_a_hint() {
+    let receiver = Receiver::start();
+    for (exporters, hints) in [("console", 1), ("console,otlp", 0), ("none", 0)] {
+        let builder = common::builder(&[("OTEL_TRACES_EXPORTER", exporters), (PHOENIX, &receiver.url())]);
+        assert_eq!(common::logged(builder, || ()).with("`console,otlp`").len(), hints, "{exporters}");
+    }
+}

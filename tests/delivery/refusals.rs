@@ -96,7 +96,7 @@ fn a_span_that_is_always_refused_costs_no_neighbour() {
     assert_eq!((lost, pending, app.stats().dropped_rejected, app.stats().exported), (1, 0, 1, 20));
     assert!(cause.contains("400"), "{cause}");
     assert_each_once(&receiver, 20);
-    assert_eq!(app.logs.with("1 spans are lost").len(), 1, "the outage's warning must not silence this one");
+    assert_eq!(app.logs.with("spans lost: 1").len(), 1, "the outage's warning must not silence this one");
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_dropped_guard_warns_of_what_an_outage_cost() {
     tool("ok");
     until(|| !logs.with("retried until shutdown").is_empty());
     drop(guard);
-    assert_eq!(logs.with("shutdown gave up after 200ms; 1 spans are lost").len(), 1, "{}", logs.text());
+    assert_eq!(logs.with("shutdown gave up after 200ms; spans lost in all: 1").len(), 1, "{}", logs.text());
 }
 
 #[test]

@@ -23,8 +23,14 @@ fn helper() -> u8 {
 }
 
 async fn agent() {
-    let llm =
-        info_span!("jido.composer.llm", model = "gpt-4o", request = "canary", response = Empty, api_key = "canary");
+    let llm = info_span!(
+        "jido.composer.llm",
+        model = "gpt-4o",
+        request = "canary",
+        response = Empty,
+        api_key = "canary",
+        error = "oops"
+    );
     llm.record("response", "canary");
     info!(name: "jido.composer.llm.chunk", parent: &llm, delta = "canary");
     debug!(name: "jido.composer.llm.chunk", parent: &llm, delta = "canary");
@@ -48,7 +54,7 @@ fn check(logs: &Logs, layer: impl Layer<Registry> + Send + Sync) {
         guard.flush().unwrap();
     });
     let text = logs.text();
-    for absent in ["canary", "987654", "too quiet"] {
+    for absent in ["canary", r#"error="oops""#, "987654", "too quiet"] {
         assert_absent(&text, absent);
     }
     assert_present(&text, &["looking", "return=41", r#"model="gpt-4o""#]);

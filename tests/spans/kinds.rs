@@ -50,7 +50,7 @@ fn names_fall_back_in_order() {
         info_span!("jido.composer.iteration", iteration = "3");
         info_span!("jido.composer.chain");
         info_span!(target: "elsewhere", "jido.composer.agent", name = "a", otel.name = "renamed");
-        info_span!("jidox.composer.agent");
+        info_span!("jidoka.line.agent");
     });
     let expected = "AGENT My.Agent\nAGENT agent\nAGENT other\nTOOL a\nTOOL b\nTOOL c\nTOOL suffix\nTOOL d\nTOOL tool\n\
                     LLM llama3:8b #2\nLLM llm_call\nCHAIN iteration 3\nCHAIN chain\nAGENT renamed\n";
@@ -198,11 +198,13 @@ fn a_misspelt_name_gets_one_hint() {
         for _ in 0..3 {
             info_span!("jido.composer.tools");
             info_span!("jido.compser.llm");
+            info_span!("jido.tool.add");
             info_span!("jido.my_app.planner");
         }
     });
     let hints = logs.with("did you mean");
-    assert_eq!(hints.len(), 2, "{}", logs.text());
+    assert_eq!(hints.len(), 3, "{}", logs.text());
+    assert!(hints[2].contains("`jido.composer.tool`"));
     assert!(hints[0].contains("`jido.composer.tool`") && hints[1].contains("`jido.composer.llm`"));
 }
 

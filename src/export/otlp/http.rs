@@ -95,6 +95,9 @@ impl Transport for Http {
                 return Answer::Broken(format!("hung up ({cause})"));
             }
             Err(ureq::Error::Timeout(_)) => return Answer::Broken("did not answer in time".into()),
+            Err(ureq::Error::Protocol(cause)) => {
+                return Answer::Later(format!("does not speak HTTP/1, so it may be a gRPC port ({cause})"), None);
+            }
             Err(cause) => return Answer::Later(format!("cannot be reached ({cause})"), None),
         };
         let body = response.body_mut().read_to_vec().unwrap_or_default();
@@ -107,6 +110,7 @@ impl Transport for Http {
             200..300 => Answer::Taken(Message::decode(&body[..]).unwrap_or_default()),
             429 | 502 | 503 | 504 => Answer::Later(answered, header(RETRY_AFTER).and_then(retry_after)),
             400 | 413 | 422 => Answer::Refused(answered),
+            404 | 405 => Answer::Failed(answered + " (check the URL's path)"),
             status => Answer::Failed(answered + advice(matches!(status, 401 | 403), endpoint)),
         }
     }
