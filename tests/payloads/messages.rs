@@ -110,16 +110,16 @@ fn histories_that_start_alike_each_arrive_as_recorded() {
             said.len()
         }));
         said.extend((0..random.usize(..2000)).map(|_| ['a', 'é', 'è', '日', '🦀'][random.usize(..5)]));
-        texts.push(serde_json::json!([{"role": "user", "content": said}]).to_string());
+        texts.push(json!([{"role": "user", "content": said}]).to_string());
     }
-    let capture = crate::common::run(&[], || {
-        let _agent = tracing::info_span!("jido.composer.agent").entered();
-        texts.iter().for_each(|text| drop(tracing::info_span!("jido.composer.llm", input_messages = text)));
+    let capture = common::run(&[], || {
+        let _agent = info_span!("jido.composer.agent").entered();
+        texts.iter().for_each(|text| drop(info_span!("jido.composer.llm", input_messages = text)));
     });
     let spans = capture.spans();
     assert_eq!(spans.len(), 1 + texts.len());
     for (span, text) in spans[1..].iter().zip(&texts) {
-        let recorded: serde_json::Value = serde_json::from_str(text).unwrap();
+        let recorded: Value = serde_json::from_str(text).unwrap();
         assert_eq!(span.text("llm.input_messages.0.message.content"), recorded[0]["content"].as_str());
     }
 }
