@@ -71,7 +71,7 @@ fn main() {
         ("Streams", "ours", "streams", &[4, 100, 1000], 1),
         ("`#[instrument]`", "ours", "instrument", &[4, 100], 1),
         ("rig's fields", "ours", "rig", &[4, 100, 1000], 1),
-        ("Handed-over layer", "ours handed", "text", &[4, 50], 1),
+        ("Handed-over layer", "ours handed", "text", &[4, 40], 1),
         ("Level debug", "ours debug", "text", &[4], 1),
         ("Level trace", "ours trace", "text", &[4], 1),
         ("Metrics on", "ours metrics", "text", &[4, 100], 1),

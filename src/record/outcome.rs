@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::{Record, Value};
 use crate::json;
 use crate::providers::Tokens;
-use crate::schema::{Count, Slot};
+use crate::schema::{Count, Kind, Slot};
 use crate::text::REDACTED;
 
 /// What happened to a span while it was open.
@@ -151,9 +151,9 @@ impl Record {
             tokens.include_cache();
         }
         match self.reply() {
-            Some(reply) => tokens.over(&reply.tokens),
-
-            None => tokens.over(&Tokens::default()),
+            // Its total waits for what its descendants add.
+            _ if self.kind == Kind::Agent => tokens,
+            reply => tokens.over(&reply.map(|reply| reply.tokens).unwrap_or_default()),
         }
     }
 }

@@ -51,6 +51,16 @@ AGENT outer
 }
 
 #[test]
+fn an_agent_that_records_one_count_gets_the_other_and_the_total_from_its_calls() {
+    let capture = run(&[], || {
+        let _agent = info_span!("jido.composer.agent", name = "a", tokens.prompt = 30).entered();
+        info_span!("jido.composer.llm", tokens.prompt = 10, tokens.completion = 5);
+    });
+    let count = |part| capture.span("a").int(&format!("agent.token_count.{part}"));
+    assert_eq!(["prompt", "completion", "total"].map(count), [Some(30), Some(5), Some(35)]);
+}
+
+#[test]
 fn tokens_in_bodies_reach_the_agent_too() {
     let capture = run(&[], || {
         let _agent = info_span!("jido.composer.agent", name = "a").entered();
