@@ -102,7 +102,9 @@ impl Policies {
     pub(crate) fn update(&mut self, instance: Option<&str>, settings: &Settings) {
         match instance {
             Some(name) => {
-                self.instances.entry(name.trim().to_owned()).or_default().0.0.extend(settings.0.iter().cloned())
+                let (Settings(own), _) = self.instances.entry(name.trim().to_owned()).or_default();
+                own.retain(|earlier| !settings.0.iter().any(|change| change.replaces(earlier)));
+                own.extend(settings.0.iter().cloned());
             }
             None => self.global.apply(settings),
         }

@@ -42,6 +42,20 @@ pub(super) enum Change {
     ImageLimit(u32),
 }
 
+impl Change {
+    /// Whether `earlier` has no effect once this is applied.
+    pub(super) fn replaces(&self, earlier: &Change) -> bool {
+        match (self, earlier) {
+            (Change::Levels(new), Change::Levels(old)) => {
+                old.iter().all(|(old, _)| new.iter().any(|(new, _)| old.starts_with(new)))
+            }
+            (Change::Slow(new, _), Change::Slow(old, _)) => new == old,
+            (Change::Hide(new, _), Change::Hide(old, _)) => new == old,
+            _ => std::mem::discriminant(self) == std::mem::discriminant(earlier),
+        }
+    }
+}
+
 /// The spans that share a slow threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

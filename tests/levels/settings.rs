@@ -1,5 +1,6 @@
 //! Reading settings.
 
+use tracing::level_filters::LevelFilter;
 use tracing::{Level, debug_span, info_span};
 use tracing_jido::testing::Capture;
 use tracing_jido::{Error, Settings};
@@ -117,4 +118,22 @@ fn the_project_defaults_to_the_service_name() {
             |key| format!("{:?}", resource.attributes.iter().find(|attribute| attribute.key == key).unwrap().value);
         assert!(value("openinference.project.name").contains(expected) && value("team").contains("a b"));
     }
+}
+
+#[test]
+fn an_instance_keeps_the_changes_that_later_ones_do_not_replace() {
+    let capture = crate::common::run(&[], || ());
+    let change = |settings| capture.handle().update_instance("a", settings).unwrap();
+    change(Settings::new().level_for("jido.composer.llm", LevelFilter::OFF).hide(tracing_jido::Hide::Inputs, true));
+    for on in [true, false].repeat(100) {
+        change(
+            Settings::new().level_for("jido.composer.tool", LevelFilter::INFO).hide(tracing_jido::Hide::Outputs, on),
+        );
+    }
+    capture.run(|| {
+        info_span!("jido.composer.llm", jido_instance = "a");
+        info_span!("jido.composer.tool.t", jido_instance = "a", arguments = "in", result = "out");
+    });
+    let tool = capture.span("t");
+    assert_eq!((capture.spans().len(), tool.input(), tool.output()), (1, Some("__REDACTED__"), Some("out")));
 }
