@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use tracing::level_filters::LevelFilter;
-use tracing::subscriber::Interest;
+use tracing::subscriber::{Interest, NoSubscriber};
 use tracing::{Dispatch, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter};
@@ -78,9 +78,9 @@ impl Gate {
     #[inline]
     pub(super) fn widen(&self, pipeline: &Pipeline) {
         self.widening.call_once(|| {
-            if pipeline.reads > Reads::Structure
-                && let Some(subscriber) = pipeline.shared.voice.subscriber()
-            {
+            // A wrapper may not have told us our subscriber, and asking none would put every callsite to sleep.
+            let subscriber = pipeline.shared.voice.subscriber().filter(|subscriber| !subscriber.is::<NoSubscriber>());
+            if let Some(subscriber) = subscriber.filter(|_| pipeline.reads > Reads::Structure) {
                 self.is_wide.store(true, Relaxed);
                 // This thread's default subscriber is borrowed while a span opens.
                 thread::scope(|scope| _ = thread::Builder::new().spawn_scoped(scope, || ask_again(&subscriber)));

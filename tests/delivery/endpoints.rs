@@ -126,3 +126,20 @@ fn an_endpoint_that_the_console_displaces_gets_a_hint() {
         assert_eq!(common::logged(builder, || ()).with("`console,otlp`").len(), hints, "{exporters}");
     }
 }
+
+#[test]
+fn a_port_that_answers_in_http_2_is_said_to_be_for_grpc() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            // An empty SETTINGS frame.
+            _ = std::io::Write::write_all(&mut client, &[0, 0, 0, 4, 0, 0, 0, 0, 0]);
+            _ = std::io::copy(&mut client, &mut std::io::sink());
+        }
+    });
+    let app = App::new(common::builder(&[(OTLP, &url)]).with_timeout(Duration::from_millis(100)));
+    tool("ok");
+    until(|| !app.warnings().is_empty());
+    assert!(app.warnings()[0].contains("may be a gRPC port"), "{:?}", app.warnings());
+}
