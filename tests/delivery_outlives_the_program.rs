@@ -220,3 +220,27 @@ fn whatever_a_debug_impl_does_on_eight_threads() {
     let count = |name| receiver.spans().iter().filter(|span| span.name == name).count();
     assert_eq!([count("agent"), count("tool"), count("inner")], [1, 8 * 40, 8 * 10 * 3]);
 }
+
+#[test]
+fn the_console_draws_them_as_plain_text() {
+    let output = program(&Receiver::start(), &[("OTEL_TRACES_EXPORTER", "console,otlp")], || {
+        let _guard = init();
+        let agent = agent();
+        info_span!("jido.composer.llm", model = "m", input = "Rain?", output = "a\nb\x1b[2J", tokens.total = 9);
+        info_span!("jido.composer.tool.forecast", error = "down");
+        info_span!("jido.composer.tool.alerts").record("result", "undeclared");
+        agent.record("result", "Yes");
+    });
+    let drawn = String::from_utf8(output.stderr).unwrap();
+    let without_time = |row: &str| {
+        let cells: Vec<_> = row.split("  ").collect();
+        [&cells[..1], &cells[2..]].concat().join(" | ")
+    };
+    let expected = [
+        "AGENT weather | 9 tokens | ok → Yes",
+        r"├─ LLM m | 9 tokens | ok | Rain? → a\nb\u{1b}[2J",
+        "├─ TOOL forecast | error: down",
+        "└─ TOOL alerts | no result (to record one later, declare its field as `Empty`)",
+    ];
+    assert_eq!(drawn.lines().map(without_time).collect::<Vec<_>>(), expected);
+}

@@ -10,7 +10,7 @@ use super::Destination;
 use super::tree::{self, Row};
 use crate::openinference::keys;
 use crate::record::{Record, Status};
-use crate::schema::Count;
+use crate::schema::{Count, Kind};
 use crate::text::{Elapsed, printable};
 
 /// With this many rows waiting for their runs to finish, they are drawn as they are.
@@ -51,6 +51,10 @@ impl Console {
             }
             (_, Status::Ok) => line += &paint(32, "  ok"),
             (_, Status::Unfinished) => line += &paint(33, "  unfinished"),
+            // `tracing` drops a `record` of an undeclared field without a word.
+            _ if matches!(record.kind, Kind::Agent | Kind::Llm | Kind::Tool) && !record.site.is_gen_ai() => {
+                line += &paint(33, "  no result (to record one later, declare its field as `Empty`)")
+            }
             _ => {}
         }
         // A body starts with ids and settings, so a model call shows the last thing that each side said.
