@@ -208,7 +208,10 @@ impl<F: Collect> Visit for Capture<'_, F> {
     }
 
     fn record_bytes(&mut self, field: &field::Field, value: &[u8]) {
-        self.record_str(field, &String::from_utf8_lossy(value));
+        let role = self.role(field);
+        if self.wants(field.name(), role) {
+            self.copy(field.name(), role, &String::from_utf8_lossy(value));
+        }
     }
 
     fn record_bool(&mut self, field: &field::Field, value: bool) {

@@ -81,16 +81,11 @@ impl Recorder {
 
     /// The nearest jido span, or `Some(None)` if that is switched off.
     fn owner(&self, direct: Option<Id>, level: Level, parents: Parents<'_>) -> Option<Option<Owner>> {
-        std::iter::successors(direct, parents).find_map(|id| {
-            self.pipeline.table.entry(&id, |entry| match entry {
-                Entry::Live(span) if span.is_implied => None,
-                Entry::Live(span) => Some(Some(Owner {
-                    id: id.clone(),
-                    rules: self.rules(span),
-                    takes_event: level <= span.event_level,
-                })),
-                Entry::Off(_) => Some(None),
-            })?
+        self.nearest(direct, parents, |id, entry| match entry {
+            Entry::Live(span) => {
+                Some(Owner { id: id.clone(), rules: self.rules(span), takes_event: level <= span.event_level })
+            }
+            Entry::Off(_) => None,
         })
     }
 

@@ -120,7 +120,7 @@ pub(super) fn wants(meta: &Metadata<'_>, policies: &Policies) -> bool {
             EventKind::Line => false,
             // `#[instrument(err(level = "info"))]` has an event like this.
             EventKind::Err | EventKind::Return if Site::any_owns(meta) => true,
-            EventKind::Return => *meta.level() <= policies.max_level().max(LevelFilter::INFO),
+            EventKind::Return => is_on(*meta.level(), policies.max_level()),
             EventKind::Ordinary | EventKind::Err => meta.is_event() && *meta.level() <= policies.max_event_level(),
             _ => true,
         }

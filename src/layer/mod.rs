@@ -27,6 +27,7 @@ pub use without_payloads::{WithoutPayloads, without_payloads};
 
 use crate::host::{self, Mode, OtelLayer};
 use crate::pipeline::Pipeline;
+use crate::run::Entry;
 use crate::schema::Site;
 use crate::voice::{Topic, metadata};
 use capture::Roles;
@@ -91,6 +92,16 @@ impl Recorder {
                 )
             });
         }
+    }
+
+    /// Reads the nearest jido span from `direct` upwards, whether it is live or switched off.
+    fn nearest<T>(&self, direct: Option<Id>, parents: Parents<'_>, read: impl Fn(&Id, &Entry) -> T) -> Option<T> {
+        std::iter::successors(direct, parents).find_map(|id| {
+            self.pipeline.table.entry(&id, |entry| match entry {
+                Entry::Live(span) if span.is_implied => None,
+                entry => Some(read(&id, entry)),
+            })?
+        })
     }
 
     /// The nearest live span of ours around this thread's current span.

@@ -176,11 +176,9 @@ impl Recorder {
 
     /// The instance of the nearest jido span, if that is switched off and so has no record to inherit from.
     fn instance_of_off_parent(&self, direct: Option<Id>, parents: Parents<'_>) -> Option<Value> {
-        std::iter::successors(direct, parents).find_map(|id| {
-            self.pipeline.table.entry(&id, |entry| match entry {
-                Entry::Live(span) => (!span.is_implied).then_some(None),
-                Entry::Off(instance) => Some(instance.clone()),
-            })?
+        self.nearest(direct, parents, |_, entry| match entry {
+            Entry::Live(_) => None,
+            Entry::Off(instance) => instance.clone(),
         })?
     }
 
@@ -337,12 +335,11 @@ fn instance_of(site: &'static Site, attrs: &Attributes<'_>) -> Option<Value> {
         }
     }
 
-    let mut own = None;
-    if site.declares_inherited {
-        let rules = Rules { site, kind: site.kind, privacy: Default::default(), reads: Reads::Structure };
-        let mut only = Only(site, Capture::new(rules, Roles::Declared, Default::default()));
-        attrs.record(&mut only);
-        own = only.1.fields.pop().map(|field| field.value);
+    if !site.declares_inherited {
+        return None;
     }
-    own.filter(|own| own.str() != Some(""))
+    let rules = Rules { site, kind: site.kind, privacy: Default::default(), reads: Reads::Structure };
+    let mut only = Only(site, Capture::new(rules, Roles::Declared, Default::default()));
+    attrs.record(&mut only);
+    only.1.fields.pop().map(|field| field.value).filter(|own| own.str() != Some(""))
 }

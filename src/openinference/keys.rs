@@ -7,16 +7,12 @@ use opentelemetry::Key;
 use rustc_hash::FxHashMap;
 
 use crate::schema::Count;
+pub(crate) use crate::schema::marks::{CONTENT, KIND, OUTCOME};
 
-pub(crate) const KIND: &str = "openinference.span.kind";
 pub(crate) const MODEL: &str = "llm.model_name";
 pub(crate) const INPUT_MESSAGES: &str = "llm.input_messages";
 pub(crate) const OUTPUT_MESSAGES: &str = "llm.output_messages";
 pub(crate) const METADATA: &str = "metadata";
-/// `unfinished`, on a span whose outcome never came.
-pub(crate) const OUTCOME: &str = "jido.outcome";
-/// `cut` or `shed`, on a span that lost content to a limit.
-pub(crate) const CONTENT: &str = "jido.content";
 
 /// The keys of a span's input or output.
 #[derive(Clone, Copy)]

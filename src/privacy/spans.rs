@@ -5,7 +5,7 @@ use opentelemetry::{Array, KeyValue, StringValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 
 use super::{Hide, Mask, Privacy, bodies};
-use crate::openinference::keys;
+use crate::schema::marks;
 use crate::text::REDACTED;
 
 enum Effect {
@@ -73,7 +73,7 @@ pub(crate) fn mask(mask: &Mask, span: &mut SpanData) {
     let apply = |text: &mut StringValue| *text = mask.apply(text.as_str()).into();
     // Backends parse these words, and none of them is the user's.
     let is_ours = |attribute: &KeyValue| match attribute.key.as_str() {
-        keys::KIND | keys::OUTCOME | keys::CONTENT => true,
+        marks::KIND | marks::OUTCOME | marks::CONTENT => true,
         key => {
             key.ends_with("put.mime_type") && ["text/plain", "application/json"].contains(&&*attribute.value.as_str())
         }

@@ -2,6 +2,7 @@
 
 mod event;
 mod kind;
+pub(crate) mod marks;
 mod secret;
 mod site;
 mod slot;
