@@ -1,30 +1,19 @@
 //! Set-up in code.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use opentelemetry::metrics::Meter;
 use opentelemetry_sdk::trace::SpanExporter;
+use tracing::Subscriber;
 use tracing::level_filters::LevelFilter;
-use tracing::{Level, Subscriber};
 use tracing_subscriber::layer::Identity;
 
-use crate::config::{Policies, Setup, Vars};
-use crate::export::{self, Console, Destination, Exporter, Pace, Shared};
-use crate::host::Bridge;
-use crate::ledger::Ledger;
-use crate::pipeline::{self, Inbox, Pipeline, Reads};
-use crate::privacy::Mask;
-use crate::telemetry::{Metrics, Tracers};
-use crate::voice::{Topic, Voice};
+use crate::config::Vars;
+use crate::export::Exporter;
+use crate::pipeline::Options;
+use crate::redact::Mask;
 use crate::{Error, Guard, JidoLayer, OtelLayer, Settings, Tracer};
-
-/// The most memory that closed spans hold while they wait.
-const DEFAULT_MEMORY_LIMIT: usize = 128 << 20;
-/// How long `flush` and `shutdown` wait.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sets the layer up in code. Code beats the environment, which beats the defaults.
 ///
@@ -44,25 +33,6 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Builder<H = Identity> {
     options: Options,
     host: H,
-}
-
-#[derive(Default)]
-struct Options {
-    env: Option<Vars>,
-    overrides: Vars,
-    settings: Settings,
-    instances: Vec<(String, Settings)>,
-    phoenix: Option<String>,
-    console: bool,
-    exporters: Vec<Box<dyn Destination>>,
-    has_host: bool,
-    meters: Vec<Meter>,
-    #[cfg(feature = "prometheus")]
-    prometheus: bool,
-    tracers: Vec<Box<dyn Tracer>>,
-    mask: Option<Mask>,
-    memory_limit: Option<usize>,
-    timeout: Option<Duration>,
 }
 
 impl Builder {
@@ -201,97 +171,5 @@ impl<H> Builder<H> {
 impl<H> fmt::Debug for Builder<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("settings", &self.options.settings).finish_non_exhaustive()
-    }
-}
-
-impl Options {
-    fn policies(&self, vars: &Vars, disabled: bool) -> Result<Policies, Error> {
-        let mut policies = if disabled { Policies::disabled() } else { Policies::default() };
-        let from_vars = Settings::from_vars(vars)?;
-        let instances = self.instances.iter().map(|(name, settings)| (Some(name.as_str()), settings));
-        for (instance, settings) in [(None, &from_vars), (None, &self.settings)].into_iter().chain(instances) {
-            settings.check()?;
-            policies.update(instance, settings);
-        }
-        Ok(policies)
-    }
-
-    fn start(mut self) -> Result<Arc<Pipeline>, Error> {
-        let mut vars = self.env.take().unwrap_or_else(Vars::of_process);
-        vars.extend(std::mem::take(&mut self.overrides));
-        let setup = Setup::read(&vars, self.phoenix.as_deref(), self.has_host)?;
-        let policies = self.policies(&vars, setup.disabled)?;
-        let bound = self.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT);
-        if bound < 1024 {
-            return Err(Error::setting("with_memory_limit", bound, "a number of bytes, at least 1024"));
-        }
-        let shared = Arc::new(Shared {
-            ledger: Ledger::new(bound),
-            voice: Voice::default(),
-            mask: self.mask,
-            pace: Pace::default(),
-        });
-
-        let trace_pages = setup.endpoint.as_ref().and_then(|endpoint| endpoint.trace_pages());
-        let shares_endpoint = setup.endpoint.as_ref().is_some_and(|endpoint| !endpoint.is_phoenix);
-        let mut destinations = self.exporters;
-        destinations.extend(setup.endpoint.map(export::otlp).transpose()?);
-        if self.console || setup.console {
-            destinations.push(Box::new(Console::new(vars.get("NO_COLOR").is_none())));
-        }
-        destinations.retain(|_| !setup.disabled);
-        let has_destination = self.has_host || !destinations.is_empty();
-        if !has_destination && !setup.exporters_chosen && policies.max_level() >= Level::ERROR {
-            shared.voice.hint(Topic("no destination", 0), || {
-                "no destination is set, so spans are not sent anywhere; set PHOENIX_COLLECTOR_ENDPOINT, OTEL_EXPORTER_OTLP_ENDPOINT \
-                 or OTEL_TRACES_EXPORTER=console"
-                    .into()
-            });
-        }
-
-        if setup.console_only {
-            shared.voice.hint(Topic("console only", 0), || {
-                "OTEL_TRACES_EXPORTER leaves out `otlp`, so nothing goes to the endpoint that is set; `console,otlp` does both".into()
-            });
-        }
-
-        #[cfg(feature = "prometheus")]
-        let prometheus = self.prometheus.then(crate::telemetry::Prometheus::new).transpose()?;
-        #[cfg(feature = "prometheus")]
-        self.meters.extend(prometheus.as_ref().map(|prometheus| prometheus.meter()));
-        let metrics = (!self.meters.is_empty()).then(|| Metrics::new(&self.meters, &shared));
-        let tracers = Tracers::new(self.tracers, setup.strict_tracers);
-        let reads = match &metrics {
-            _ if has_destination || tracers.is_some() => Reads::Everything,
-            Some(_) => Reads::Bodies,
-            None => Reads::Structure,
-        };
-        let (inbox, commands) = (!destinations.is_empty()).then(Inbox::new).unzip();
-        let pipeline = Arc::new(Pipeline {
-            policies: ArcSwap::from_pointee(policies),
-            table: Default::default(),
-            shared: shared.clone(),
-            sampler: setup.sampler,
-            reads,
-            bridge: self.has_host.then(Bridge::default),
-            inbox,
-            metrics,
-            #[cfg(feature = "prometheus")]
-            prometheus,
-            tracers,
-            trace_pages,
-            shares_endpoint,
-            timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
-            lifecycle: Default::default(),
-        });
-        if let Some(commands) = commands {
-            destinations.iter_mut().for_each(|destination| destination.set_resource(&setup.resource));
-            let posts = destinations
-                .into_iter()
-                .map(|destination| export::spawn(destination, shared.clone()))
-                .collect::<Result<_, _>>()?;
-            pipeline::spawn(pipeline.clone(), commands, posts)?;
-        }
-        Ok(pipeline)
     }
 }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use crate::layer::Recorder;
-use crate::record::{self, Parent};
-use crate::w3c::{self, TRACEPARENT, TRACESTATE};
+use crate::raw::{self, Parent};
+use crate::util::w3c::{self, TRACEPARENT, TRACESTATE};
 
 const TRACE_ID: &str = "trace_id";
 const SPAN_ID: &str = "span_id";
@@ -99,20 +99,21 @@ impl TraceContext {
             let id = recorder.current(&subscriber)?;
             let context = TraceContext::at(&recorder.pin(&id)?);
             recorder.pipeline.table.live(&id, |span| {
-                let (record, text) = (&span.record, |value: &record::Value| {
-                    Some(value.text().into_owned()).filter(|_| *value != record::Value::Hidden)
+                let (raw, text) = (&span.raw, |value: &raw::Value| {
+                    Some(value.text().into_owned()).filter(|_| *value != raw::Value::Hidden)
                 });
-                let parent_span_id = match (&record.parent, span.twin.as_ref().and_then(|twin| twin.parent.as_ref())) {
-                    (_, Some(twin)) => twin.span_context().map(|parent| parent.span_id()),
-                    (Parent::Ours(id), _) => Some(*id),
-                    (Parent::Outside(parent), _) => Some(parent.span_id()),
-                    (Parent::None, _) => None,
-                };
+                let parent_span_id =
+                    match (&raw.parent, span.host_span.as_ref().and_then(|host_span| host_span.parent.as_ref())) {
+                        (_, Some(host_span)) => host_span.span_context().map(|parent| parent.span_id()),
+                        (Parent::Ours(id), _) => Some(*id),
+                        (Parent::Outside(parent), _) => Some(parent.span_id()),
+                        (Parent::None, _) => None,
+                    };
                 let inherited = span.run.tree.lock().inherited(Some(span.node));
                 let inherited = inherited.as_deref();
                 TraceContext {
                     parent_span_id,
-                    causation_id: record.fields.named(CAUSATION_ID).and_then(text),
+                    causation_id: raw.fields.named(CAUSATION_ID).and_then(text),
                     session_id: inherited.and_then(|inherited| inherited.session.as_ref()).and_then(text),
                     user_id: inherited.and_then(|inherited| inherited.user.as_ref()).and_then(text),
                     ..context

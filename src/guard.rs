@@ -70,7 +70,7 @@ impl Handle {
 
     /// Where every span has gone so far.
     pub fn stats(&self) -> Stats {
-        self.0.shared.ledger.stats()
+        self.0.shared.counters.stats()
     }
 
     /// Changes settings while running. Levels apply to spans opened from now on, and anything newly
@@ -99,14 +99,14 @@ impl Handle {
             policies.update(instance, settings);
             policies
         });
-        self.0.shared.voice.subscriber().inspect(crate::layer::ask_again);
+        self.0.shared.diagnostics.subscriber().inspect(crate::layer::ask_again);
         Ok(())
     }
 
     /// The metrics in Prometheus's text format; empty without [`with_prometheus`](crate::Builder::with_prometheus).
     #[cfg(feature = "prometheus")]
     pub fn prometheus_text(&self) -> String {
-        self.0.prometheus.as_ref().map(crate::telemetry::Prometheus::text).unwrap_or_default()
+        self.0.prometheus.as_ref().map(crate::observe::Prometheus::text).unwrap_or_default()
     }
 }
 

@@ -61,46 +61,42 @@
 //! | `grpc` | no | OTLP over gRPC |
 //! | `prometheus` | no | metrics as Prometheus text |
 
+mod bridge;
 mod builder;
 mod config;
 mod context;
+mod conventions;
 mod error;
 mod export;
 mod guard;
-mod host;
 mod init;
-mod json;
 mod layer;
-mod ledger;
-mod openinference;
+mod observe;
 mod pipeline;
-mod privacy;
 mod providers;
-mod record;
+mod raw;
+mod redact;
 mod run;
 mod schema;
 mod span_ext;
 mod stream;
-mod telemetry;
 pub mod testing;
-mod text;
-mod voice;
-mod w3c;
+mod util;
 
 pub use {opentelemetry, opentelemetry_sdk, tracing_opentelemetry};
 
+pub use bridge::OtelLayer;
 pub use builder::Builder;
 pub use config::{DebugEvents, Settings, Slow};
 pub use context::TraceContext;
 pub use error::Error;
 pub use guard::{Guard, Handle};
-pub use host::OtelLayer;
 pub use layer::{JidoLayer, WithoutPayloads, without_payloads};
-pub use ledger::Stats;
-pub use privacy::Hide;
+pub use observe::Tracer;
+pub use observe::stats::Stats;
+pub use redact::Hide;
 pub use span_ext::SpanExt;
 pub use stream::RecordedStream;
-pub use telemetry::Tracer;
 
 /// The layer, configured from the environment, and the guard that must be kept while it is in use.
 ///

@@ -7,9 +7,9 @@ use serde::Serialize;
 use tracing::Span;
 use tracing::field::display;
 
-use crate::layer::capture::Roles;
+use crate::layer::copy::Roles;
 use crate::layer::with_recorder;
-use crate::schema::{Role, Slot};
+use crate::schema::{Meaning, Role};
 use crate::stream::RecordedStream;
 
 /// Records `Serialize` values, results and streams on a jido span.
@@ -73,14 +73,15 @@ mod sealed {
 
 fn record_error(span: &Span, error: &dyn Display) {
     with_recorder(span, |recorder, id| {
-        _ = recorder.record(id, Roles::ByName, |capture| capture.debug("error", Role::of(Slot::Error), &display(error)))
+        _ = recorder
+            .record(id, Roles::ByName, |copier| copier.debug("error", Role::of(Meaning::Error), &display(error)))
     });
 }
 
 impl SpanExt for Span {
     fn record_value<T: Serialize + ?Sized>(&self, field: &'static str, value: &T) -> &Self {
         with_recorder(self, |recorder, id| {
-            _ = recorder.record(id, Roles::ByName, |capture| capture.serialize(field, value))
+            _ = recorder.record(id, Roles::ByName, |copier| copier.serialize(field, value))
         });
         self
     }
@@ -88,7 +89,7 @@ impl SpanExt for Span {
     fn record_result<T: Serialize, E: Display>(&self, result: &Result<T, E>) -> &Self {
         match result {
             Ok(value) => with_recorder(self, |recorder, id| {
-                _ = recorder.record(id, Roles::ByName, |capture| capture.result(value))
+                _ = recorder.record(id, Roles::ByName, |copier| copier.result(value))
             }),
             Err(error) => record_error(self, error),
         }

@@ -8,7 +8,7 @@ use futures_core::Stream;
 use serde::Serialize;
 use tracing::Span;
 
-use crate::layer::capture::serialized;
+use crate::layer::copy::serialized;
 use crate::layer::with_recorder;
 use crate::providers::stream::Piece;
 

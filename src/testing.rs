@@ -31,8 +31,8 @@ use tracing::dispatcher::{self, DefaultGuard};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 
+use crate::conventions::openinference::keys;
 use crate::export::tree::{self, Row};
-use crate::openinference::keys;
 use crate::{Builder, Error, Guard, Handle};
 
 /// Collects the spans made under it.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use tracing::level_filters::LevelFilter;
 
 use super::settings::{Change, DebugEvents, Settings, Slow};
-use crate::privacy::Privacy;
+use crate::redact::Privacy;
 use crate::schema::Kind;
 
 const DEFAULT_LEVEL: LevelFilter = LevelFilter::INFO;

@@ -7,7 +7,7 @@ use tracing_subscriber::filter::Targets;
 
 use super::vars::{Var, Vars};
 use crate::Error;
-use crate::privacy::Hide;
+use crate::redact::Hide;
 
 /// Changes to what is kept and what is hidden. Whatever is not mentioned stays as it is.
 ///

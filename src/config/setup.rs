@@ -20,6 +20,8 @@ pub(crate) struct Setup {
     pub(crate) resource: Resource,
     pub(crate) sampler: Sampler,
     pub(crate) strict_tracers: bool,
+    /// What to say once there is a subscriber to say it to.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Setup {
@@ -46,6 +48,7 @@ impl Setup {
         let console = exporters.contains(&"console");
         Ok(Setup {
             disabled,
+            warnings: Vec::new(),
             console_only: console && names_endpoint && endpoint.is_none() && !disabled,
             endpoint,
             console,

@@ -32,8 +32,14 @@ impl Vars {
     }
 
     /// Code beats the environment.
-    pub(crate) fn extend(&mut self, over: Vars) {
+    pub(crate) fn with(mut self, over: Vars) -> Result<Vars, Error> {
         self.0.extend(over.0);
+        Ok(self)
+    }
+
+    /// Every name and value, as they were given.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl Into<String>) {

@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::Destination;
 use super::tree::{self, Row};
-use crate::openinference::keys;
-use crate::record::{Record, Status};
+use crate::conventions::openinference::keys;
+use crate::raw::{RawSpan, Status};
 use crate::schema::{Count, Kind};
-use crate::text::{Elapsed, printable};
+use crate::util::text::{Elapsed, printable};
 
 /// With this many rows waiting for their runs to finish, they are drawn as they are.
 const ROW_LIMIT: usize = 10_000;
@@ -29,7 +29,7 @@ impl Console {
         Console { runs: FxHashMap::default(), rows: 0, colour: allow_colour && std::io::stderr().is_terminal() }
     }
 
-    fn line(&self, span: &SpanData, record: &Record) -> String {
+    fn line(&self, span: &SpanData, raw: &RawSpan) -> String {
         let paint =
             |code: u8, text: &str| if self.colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() };
         let value = |key: &str| {
@@ -40,19 +40,19 @@ impl Console {
             "{} {}  {}",
             paint(36, &printable(&kind, PREVIEW)),
             paint(1, &printable(&span.name, 80)),
-            Elapsed(record.duration())
+            Elapsed(raw.duration())
         );
-        if let Some(total) = record.tokens.get(Count::Total) {
+        if let Some(total) = raw.tokens.get(Count::Total) {
             line += &format!("  {total} tokens");
         }
-        match (&span.status, record.status) {
+        match (&span.status, raw.status) {
             (OtelStatus::Error { description }, _) => {
                 line += &paint(31, &format!("  error: {}", printable(description, 2 * PREVIEW)))
             }
             (_, Status::Ok) => line += &paint(32, "  ok"),
             (_, Status::Unfinished) => line += &paint(33, "  unfinished"),
             // `tracing` drops a `record` of an undeclared field without a word.
-            _ if matches!(record.kind, Kind::Agent | Kind::Llm | Kind::Tool) && !record.site.is_gen_ai() => {
+            _ if matches!(raw.kind, Kind::Agent | Kind::Llm | Kind::Tool) && !raw.callsite.is_gen_ai() => {
                 line += &paint(33, "  no result (to record one later, declare its field as `Empty`)")
             }
             _ => {}
@@ -82,12 +82,12 @@ impl Console {
 }
 
 impl Destination for Console {
-    fn add(&mut self, span: SpanData, _: usize, record: &Record) {
-        let row = Row::new(&span, self.line(&span, record));
-        self.runs.entry(record.run).or_default().push(row);
+    fn add(&mut self, span: SpanData, _: usize, raw: &RawSpan) {
+        let row = Row::new(&span, self.line(&span, raw));
+        self.runs.entry(raw.run).or_default().push(row);
         self.rows += 1;
-        if record.is_top() {
-            self.draw(record.run);
+        if raw.is_top() {
+            self.draw(raw.run);
         } else if self.rows >= ROW_LIMIT {
             self.shutdown();
         }

@@ -4,8 +4,8 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 
 use super::{Destination, Refusal, Shared};
-use crate::record::Record;
-use crate::text;
+use crate::raw::RawSpan;
+use crate::util::text;
 
 pub(crate) struct Exporter<E>(E, Vec<SpanData>);
 
@@ -20,7 +20,7 @@ impl<E: SpanExporter> Destination for Exporter<E> {
         self.0.set_resource(resource);
     }
 
-    fn add(&mut self, span: SpanData, _: usize, _: &Record) {
+    fn add(&mut self, span: SpanData, _: usize, _: &RawSpan) {
         self.1.push(span);
     }
 

@@ -4,7 +4,7 @@ mod console;
 mod exporter;
 #[cfg(any(feature = "http", feature = "grpc"))]
 mod otlp;
-mod pace;
+mod retry_timer;
 mod sender;
 pub(crate) mod tree;
 
@@ -16,47 +16,47 @@ use opentelemetry_sdk::trace::SpanData;
 
 pub(crate) use console::Console;
 pub(crate) use exporter::Exporter;
-pub(crate) use pace::Pace;
+pub(crate) use retry_timer::RetryTimer;
 pub(crate) use sender::{Mail, spawn};
 
 use crate::Error;
 use crate::config::Endpoint;
-use crate::ledger::{Fate, Ledger};
-use crate::openinference::{self, Target};
-use crate::privacy::Mask;
-use crate::record::{Loss, Record};
-use crate::voice::{Topic, Voice};
+use crate::conventions::openinference::{self, Target};
+use crate::observe::diagnostics::{Diagnostics, Topic};
+use crate::observe::stats::{Counters, Disposition};
+use crate::raw::{Loss, RawSpan};
+use crate::redact::Mask;
 
 /// The largest request, and the most bytes of records that travel as one [`Batch`].
 pub(crate) const BATCH_LIMIT: usize = 4_000_000;
 
 /// What the stages after capture share.
 pub(crate) struct Shared {
-    pub(crate) ledger: Ledger,
-    pub(crate) voice: Voice,
+    pub(crate) counters: Counters,
+    pub(crate) diagnostics: Diagnostics,
     pub(crate) mask: Option<Mask>,
-    pub(crate) pace: Pace,
+    pub(crate) retry_timer: RetryTimer,
 }
 
 impl Shared {
     /// Translates a record, and says what was wrong with it. Also returns whether anything was cut.
-    pub(crate) fn translate(&self, record: &Record, target: Target) -> (SpanData, bool) {
-        let translation = openinference::translate(record, target, self.mask.as_ref());
-        let meta = record.site.meta;
+    pub(crate) fn translate(&self, raw: &RawSpan, target: Target) -> (SpanData, bool) {
+        let translation = openinference::translate(raw, target, self.mask.as_ref());
+        let meta = raw.callsite.meta;
         let place = || format!("`{}` at {}:{}", meta.name(), meta.file().unwrap_or("?"), meta.line().unwrap_or(0));
-        if let Some(field) = translation.unreadable.filter(|_| record.loss == Loss::None) {
-            self.voice.hint(Topic("not JSON", record.site.index), || {
+        if let Some(field) = translation.unreadable.filter(|_| raw.loss == Loss::None) {
+            self.diagnostics.hint(Topic("not JSON", raw.callsite.index), || {
                 format!("field `{field}` of {} is not JSON, so it is kept as text; record JSON text with `%`, or any `Serialize` value with `SpanExt::record_value`", place())
             });
         }
-        if translation.cut || record.loss == Loss::Cut {
+        if translation.cut || raw.loss == Loss::Cut {
             self.warn_of_cut(|| format!("{} is over a limit (32 MiB a field, 10,000 attributes, 128 events)", place()));
         }
         (translation.span, translation.cut)
     }
 
     fn warn_of_cut(&self, cause: impl FnOnce() -> String) {
-        self.voice.warn(Topic("cut", 0), || format!("{}; it was cut and marked `jido.content = cut`", cause()));
+        self.diagnostics.warn(Topic("cut", 0), || format!("{}; it was cut and marked `jido.content = cut`", cause()));
     }
 
     /// Notes a loss for `flush`, and warns of it.
@@ -66,9 +66,9 @@ impl Shared {
 
     /// Each topic has its own rate, so that a warning of a delay cannot silence one of a loss.
     fn trouble(&self, topic: &'static str, cause: &str, consequence: &str) {
-        *self.ledger.trouble.lock() = Some(cause.to_owned());
-        self.voice.warn(Topic(topic, 0), || format!("{cause}; {consequence}"));
-        self.voice.speak();
+        *self.counters.trouble.lock() = Some(cause.to_owned());
+        self.diagnostics.warn(Topic(topic, 0), || format!("{cause}; {consequence}"));
+        self.diagnostics.write_waiting();
     }
 }
 
@@ -79,12 +79,12 @@ pub(crate) trait Destination: Send {
         Target::default()
     }
 
-    fn accepts(&self, _: &Record) -> bool {
+    fn accepts(&self, _: &RawSpan) -> bool {
         true
     }
 
     /// Adds a span of about `size` bytes to the next request.
-    fn add(&mut self, span: SpanData, size: usize, record: &Record);
+    fn add(&mut self, span: SpanData, size: usize, raw: &RawSpan);
 
     /// Blocks until the spans added are delivered or never will be.
     fn send(&mut self, _: &Shared) -> Result<(), Refusal> {
@@ -125,19 +125,19 @@ pub(crate) fn otlp(endpoint: Endpoint) -> Result<Box<dyn Destination>, Error> {
 
 /// A record on its way, and the worst that has happened to it.
 pub(crate) struct Parcel {
-    record: Box<Record>,
+    raw: Box<RawSpan>,
     /// A bit for each [`Fate`] that it has met at some destination.
-    fates: AtomicU8,
+    dispositions: AtomicU8,
     cut: AtomicBool,
 }
 
 impl Parcel {
-    pub(crate) fn new(record: Box<Record>, fate: Fate) -> Parcel {
-        Parcel { record, fates: AtomicU8::new(1 << fate as u8), cut: false.into() }
+    pub(crate) fn new(raw: Box<RawSpan>, disposition: Disposition) -> Parcel {
+        Parcel { raw, dispositions: AtomicU8::new(1 << disposition as u8), cut: false.into() }
     }
 
-    fn meet(&self, fate: Fate) {
-        self.fates.fetch_or(1 << fate as u8, Relaxed);
+    fn meet(&self, disposition: Disposition) {
+        self.dispositions.fetch_or(1 << disposition as u8, Relaxed);
     }
 }
 
@@ -151,14 +151,15 @@ pub(crate) struct Batch {
 impl Drop for Batch {
     fn drop(&mut self) {
         for parcel in self.parcels.drain(..) {
-            let met = |fate: &Fate| parcel.fates.load(Relaxed) & (1 << *fate as u8) != 0;
-            let fate = [Fate::Shutdown, Fate::Failed, Fate::Rejected, Fate::Exported]
-                .into_iter()
-                .find(met)
-                .unwrap_or(Fate::Filtered);
-            let loss = if parcel.cut.load(Relaxed) { parcel.record.loss.max(Loss::Cut) } else { parcel.record.loss };
-            self.shared.ledger.ended(fate, loss);
+            let met = |disposition: &Disposition| parcel.dispositions.load(Relaxed) & (1 << *disposition as u8) != 0;
+            let disposition =
+                [Disposition::Shutdown, Disposition::Failed, Disposition::Rejected, Disposition::Exported]
+                    .into_iter()
+                    .find(met)
+                    .unwrap_or(Disposition::Filtered);
+            let loss = if parcel.cut.load(Relaxed) { parcel.raw.loss.max(Loss::Cut) } else { parcel.raw.loss };
+            self.shared.counters.ended(disposition, loss);
         }
-        self.shared.ledger.release(self.bytes);
+        self.shared.counters.release(self.bytes);
     }
 }

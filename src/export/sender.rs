@@ -11,9 +11,9 @@ use opentelemetry_sdk::trace::SpanData;
 
 use super::{BATCH_LIMIT, Batch, Destination, Parcel, Refusal, Shared};
 use crate::Error;
-use crate::ledger::Fate;
-use crate::openinference::keys;
-use crate::text::{self, CUT_MARK};
+use crate::conventions::openinference::keys;
+use crate::observe::stats::Disposition;
+use crate::util::text::{self, CUT_MARK};
 
 /// A span that is refused alone is sent again with its values cut to each of these in turn.
 const CUTS: [usize; 4] = [1 << 20, 128 << 10, 8 << 10, 256];
@@ -52,10 +52,10 @@ impl Sender {
                 next = if bytes < BATCH_LIMIT { mailbox.try_recv().ok() } else { None };
             }
             let all = batches.iter().flat_map(|batch| &batch.parcels);
-            let parcels: Vec<_> = all.filter(|parcel| self.destination.accepts(&parcel.record)).collect();
+            let parcels: Vec<_> = all.filter(|parcel| self.destination.accepts(&parcel.raw)).collect();
             self.pack(&parcels);
             drop(batches);
-            self.shared.voice.speak();
+            self.shared.diagnostics.write_waiting();
             match next {
                 Some(Mail::Flush(_done)) => _ = catch_unwind(AssertUnwindSafe(|| self.destination.flush())),
                 Some(Mail::Shutdown(_done)) => {
@@ -68,7 +68,7 @@ impl Sender {
     }
 
     fn translate(&self, parcel: &Parcel) -> SpanData {
-        let (span, cut) = self.shared.translate(&parcel.record, self.destination.target());
+        let (span, cut) = self.shared.translate(&parcel.raw, self.destination.target());
         if cut {
             parcel.cut.store(true, Relaxed);
         }
@@ -76,13 +76,13 @@ impl Sender {
     }
 
     fn pack(&mut self, parcels: &[&Parcel]) {
-        if self.shared.pace.is_stopped() {
-            return parcels.iter().for_each(|parcel| parcel.meet(Fate::Shutdown));
+        if self.shared.retry_timer.is_stopped() {
+            return parcels.iter().for_each(|parcel| parcel.meet(Disposition::Shutdown));
         }
         let (mut request, mut bytes) = (Vec::new(), 0);
         for parcel in parcels {
             let Ok(span) = catch_unwind(AssertUnwindSafe(|| self.translate(parcel))) else {
-                parcel.meet(Fate::Failed);
+                parcel.meet(Disposition::Failed);
                 self.shared.lose(1, "translating a span panicked");
                 continue;
             };
@@ -93,40 +93,40 @@ impl Sender {
             }
             bytes += size;
             request.push(*parcel);
-            self.destination.add(span, size, &parcel.record);
+            self.destination.add(span, size, &parcel.raw);
         }
         self.deliver(&request, &CUTS);
     }
 
     /// Sends what was added of `parcels`. A refused request is translated anew, which spares every other request a copy.
     fn deliver(&mut self, parcels: &[&Parcel], cuts: &[usize]) {
-        if parcels.is_empty() || self.shared.pace.is_stopped() {
-            return parcels.iter().for_each(|parcel| parcel.meet(Fate::Shutdown));
+        if parcels.is_empty() || self.shared.retry_timer.is_stopped() {
+            return parcels.iter().for_each(|parcel| parcel.meet(Disposition::Shutdown));
         }
         let sent = catch_unwind(AssertUnwindSafe(|| self.destination.send(&self.shared)));
-        let (lost, fate, cause) = match sent.unwrap_or_else(|_| Err(Refusal::Failed("a span exporter panicked".into())))
-        {
-            Ok(()) => (0, Fate::Exported, None),
-            Err(Refusal::Split(_)) if parcels.len() > 1 => {
-                return parcels.chunks(parcels.len().div_ceil(2)).for_each(|half| self.pack(half));
-            }
-            Err(Refusal::Split(cause)) => {
-                let mut span = self.translate(parcels[0]);
-                if let Some(tried) = cuts.iter().position(|limit| shrink(&mut span, *limit)) {
-                    parcels[0].cut.store(true, Relaxed);
-                    self.shared.warn_of_cut(|| format!("{cause} to a single span"));
-                    self.destination.add(span, 0, &parcels[0].record);
-                    return self.deliver(parcels, &cuts[tried + 1..]);
+        let (lost, disposition, cause) =
+            match sent.unwrap_or_else(|_| Err(Refusal::Failed("a span exporter panicked".into()))) {
+                Ok(()) => (0, Disposition::Exported, None),
+                Err(Refusal::Split(_)) if parcels.len() > 1 => {
+                    return parcels.chunks(parcels.len().div_ceil(2)).for_each(|half| self.pack(half));
                 }
-                (1, Fate::Rejected, Some(cause))
-            }
-            Err(Refusal::Partial(lost, cause)) => (lost, Fate::Rejected, Some(cause)),
-            Err(Refusal::Failed(cause)) => (parcels.len(), Fate::Failed, Some(cause)),
-            Err(Refusal::Abandoned) => (parcels.len(), Fate::Shutdown, None),
-        };
+                Err(Refusal::Split(cause)) => {
+                    let mut span = self.translate(parcels[0]);
+                    if let Some(tried) = cuts.iter().position(|limit| shrink(&mut span, *limit)) {
+                        parcels[0].cut.store(true, Relaxed);
+                        self.shared.warn_of_cut(|| format!("{cause} to a single span"));
+                        self.destination.add(span, 0, &parcels[0].raw);
+                        return self.deliver(parcels, &cuts[tried + 1..]);
+                    }
+                    (1, Disposition::Rejected, Some(cause))
+                }
+                Err(Refusal::Partial(lost, cause)) => (lost, Disposition::Rejected, Some(cause)),
+                Err(Refusal::Failed(cause)) => (parcels.len(), Disposition::Failed, Some(cause)),
+                Err(Refusal::Abandoned) => (parcels.len(), Disposition::Shutdown, None),
+            };
         // A partial success tells how many were rejected, but not which.
         for (index, parcel) in parcels.iter().enumerate() {
-            parcel.meet(if index < lost { fate } else { Fate::Exported });
+            parcel.meet(if index < lost { disposition } else { Disposition::Exported });
         }
         if let Some(cause) = cause {
             self.shared.lose(lost, &cause);

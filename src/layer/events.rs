@@ -7,18 +7,18 @@ use tracing::field::{self, Visit};
 use tracing::span::Id;
 use tracing::{Event, Level};
 
-use super::capture::{self, Capture, Roles, Rules};
+use super::copy::{self, Copier, Roles, Rules};
 use super::update::touch;
 use super::{Parents, Recorder};
+use crate::observe::diagnostics::Topic;
+use crate::observe::logs;
 use crate::pipeline::Reads;
-use crate::privacy::Privacy;
 use crate::providers::stream::Piece;
-use crate::record::{self, Cause, FIELD_LIMIT, Fields, Value};
+use crate::raw::{self, Cause, FIELD_LIMIT, Fields, Value};
+use crate::redact::Privacy;
 use crate::run::Entry;
-use crate::schema::{EventKind, Kind, Role, Slot};
-use crate::telemetry::logs;
-use crate::text::{self, REDACTED};
-use crate::voice::Topic;
+use crate::schema::{EventKind, Kind, Meaning, Role};
+use crate::util::text::{self, REDACTED};
 
 /// The span that an event belongs to.
 struct Owner {
@@ -41,10 +41,10 @@ impl Recorder {
         let nearest = self.owner(direct.clone(), *meta.level(), parents);
         let is_switched_off = matches!(nearest, Some(None));
         let owner = nearest.flatten();
-        let is_own = |owner: &Owner| Some(&owner.id) == direct.as_ref() && owner.rules.site.owns(meta);
+        let is_own = |owner: &Owner| Some(&owner.id) == direct.as_ref() && owner.rules.callsite.owns(meta);
         match (kind, &owner) {
             (EventKind::Record, Some(owner)) => {
-                _ = self.record(&owner.id, Roles::ByName, |capture| event.record(capture))
+                _ = self.record(&owner.id, Roles::ByName, |copier| event.record(copier))
             }
             (EventKind::Chunk, Some(owner)) if owner.rules.kind == Kind::Llm => {
                 event.record(&mut ChunkVisitor(self, owner))
@@ -55,17 +55,17 @@ impl Recorder {
                         meta.name(),
                         if kind == EventKind::Chunk { "a `jido.composer.llm` span" } else { "any jido span" },
                     );
-                    self.pipeline.shared.voice.hint(Topic(name, 0), || {
+                    self.pipeline.shared.diagnostics.hint(Topic(name, 0), || {
                         format!("the `{name}` event at {}:{} is outside {needs}, and is ignored; enter the span, or name it with `parent:`", meta.file().unwrap_or("?"), meta.line().unwrap_or(0))
                     });
-                    self.pipeline.nudge();
+                    self.pipeline.wake_worker();
                 }
             }
             (EventKind::Return, Some(owner)) if is_own(owner) => {
                 event.record(&mut |_: &field::Field, value: &dyn fmt::Debug| self.returned(owner, value))
             }
             (EventKind::Err, Some(owner)) if is_own(owner) => {
-                _ = self.record(&owner.id, Roles::ByName, |capture| event.record(capture))
+                _ = self.record(&owner.id, Roles::ByName, |copier| event.record(copier))
             }
             (EventKind::Overflow | EventKind::Lifecycle, _) => self.runtime_event(kind, event, owner.as_ref()),
             (_, Some(owner)) => {
@@ -92,8 +92,8 @@ impl Recorder {
     /// Under `ret` without `err`, the value prints as `Ok(..)` or `Err(..)`.
     fn returned(&self, Owner { id, rules, .. }: &Owner, value: &dyn fmt::Debug) {
         // Of a value that nobody will see, only enough is formatted to tell the two apart.
-        let is_shown = rules.is_read(Slot::Output) && !rules.privacy.hides(rules.kind, Slot::Output);
-        capture::formatted(value, if is_shown { FIELD_LIMIT } else { "Err".len() }, |text| {
+        let is_shown = rules.is_read(Meaning::Output) && !rules.privacy.hides(rules.kind, Meaning::Output);
+        copy::formatted(value, if is_shown { FIELD_LIMIT } else { "Err".len() }, |text| {
             let inside = |variant: &str| {
                 let rest = text.strip_prefix(variant)?.strip_prefix('(')?;
                 Some(rest.strip_suffix(')').unwrap_or(rest))
@@ -102,34 +102,34 @@ impl Recorder {
             let text = error.unwrap_or(text);
             let text = text::unquote(text).unwrap_or(text.into());
             if error.is_some() {
-                let message = if is_shown { capture::limited(&text) } else { REDACTED.into() };
+                let message = if is_shown { copy::limited(&text) } else { REDACTED.into() };
                 self.pipeline.table.live(id, |span| {
-                    span.record.fail(Cause::Payload, message);
-                    touch(&mut span.record);
+                    span.raw.fail(Cause::Payload, message);
+                    touch(&mut span.raw);
                 });
             } else {
-                let role = Role { outcome: true, ..Role::of(Slot::Output) };
-                self.record(id, Roles::ByName, |capture| capture.str("return", role, &text));
+                let role = Role { outcome: true, ..Role::of(Meaning::Output) };
+                self.record(id, Roles::ByName, |copier| copier.str("return", role, &text));
             }
         });
     }
 
     fn span_event(&self, event: &Event<'_>, Owner { id, rules, .. }: &Owner) {
         let meta = event.metadata();
-        let mut capture = Capture::new(*rules, Roles::Event(Slot::Other), Fields::default());
-        event.record(&mut capture);
-        let Capture { fields, notes, .. } = capture;
+        let mut copier = Copier::new(*rules, Roles::Event(Meaning::Other), Fields::default());
+        event.record(&mut copier);
+        let Copier { fields, notes, .. } = copier;
         let said = ["message", "error"].into_iter().filter_map(|name| Some(fields.named(name)?.text()));
         let failure = (*meta.level() == Level::ERROR).then(|| said.collect::<Vec<_>>().join(": "));
-        self.add_event(id, event, fields, |record| {
-            notes.apply(record);
-            failure.into_iter().for_each(|message| record.fail(Cause::Event, message.into()));
+        self.add_event(id, event, fields, |raw| {
+            notes.apply(raw);
+            failure.into_iter().for_each(|message| raw.fail(Cause::Event, message.into()));
         });
     }
 
-    fn add_event(&self, id: &Id, event: &Event<'_>, fields: Fields, also: impl FnOnce(&mut record::Record)) {
+    fn add_event(&self, id: &Id, event: &Event<'_>, fields: Fields, also: impl FnOnce(&mut raw::RawSpan)) {
         let meta = event.metadata();
-        let event = record::Event {
+        let event = raw::RawEvent {
             at: SystemTime::now(),
             level: *meta.level(),
             name: meta.name(),
@@ -137,10 +137,10 @@ impl Recorder {
             fields,
         };
         self.pipeline.table.live(id, |span| {
-            span.record.progress.last = Some(event.at);
-            also(&mut span.record);
+            span.raw.progress.last = Some(event.at);
+            also(&mut span.raw);
             if self.pipeline.reads == Reads::Everything {
-                span.record.add_event(event);
+                span.raw.add_event(event);
             }
         });
     }
@@ -148,18 +148,18 @@ impl Recorder {
     fn runtime_event(&self, kind: EventKind, event: &Event<'_>, owner: Option<&Owner>) {
         let (pipeline, meta) = (&self.pipeline, event.metadata());
         let rules = Rules {
-            site: super::implied_site(),
+            callsite: super::implied_callsite(),
             kind: Kind::Chain,
             privacy: Privacy::default(),
             reads: Reads::Structure,
         };
         let known = ["queue_size", "signal_type", "agent_id", "from", "to", "jido_instance"];
-        let mut capture = Capture::new(rules, Roles::Event(Slot::Label), Fields::default());
-        event.record(&mut capture);
-        let mut fields = capture.fields;
+        let mut copier = Copier::new(rules, Roles::Event(Meaning::Label), Fields::default());
+        event.record(&mut copier);
+        let mut fields = copier.fields;
         fields.retain(|field| known.contains(&field.name));
 
-        let inherited = || pipeline.table.live(&owner?.id, |span| span.record.inherited.as_ref()?.instance.clone())?;
+        let inherited = || pipeline.table.live(&owner?.id, |span| span.raw.inherited.as_ref()?.instance.clone())?;
         let instance = fields.named("jido_instance").cloned().or_else(inherited);
         let instance = instance.as_ref().map(Value::text);
         let policies = pipeline.policies.load();
@@ -172,11 +172,11 @@ impl Recorder {
         }
         logs::event(kind, &fields, level, &pipeline.shared);
         // If every layer takes this event, no filter has a decision pending that our line could overwrite.
-        let voice = &pipeline.shared.voice;
-        if voice.subscriber().is_some_and(|subscriber| subscriber.register_callsite(meta).is_always()) {
-            voice.speak()
+        let diagnostics = &pipeline.shared.diagnostics;
+        if diagnostics.subscriber().is_some_and(|subscriber| subscriber.register_callsite(meta).is_always()) {
+            diagnostics.write_waiting()
         } else {
-            pipeline.nudge()
+            pipeline.wake_worker()
         }
         if let Some(owner) = owner {
             self.add_event(&owner.id, event, fields, |_| ());
@@ -188,34 +188,34 @@ impl Recorder {
         let table = &self.pipeline.table;
         let Some(rules) = table.live(id, |span| self.rules(span)) else { return };
         if rules.kind != Kind::Llm {
-            let name = rules.site.filter_name;
-            return self.pipeline.shared.voice.hint(Topic("stream", 0), || {
+            let name = rules.callsite.filter_name;
+            return self.pipeline.shared.diagnostics.hint(Topic("stream", 0), || {
                 format!("a stream is recorded on `{name}`, and is ignored; only a `jido.composer.llm` span takes one")
             });
         }
         let at = SystemTime::now();
         let mut push = |text: &str| {
             table.live(id, |span| {
-                let record = &mut span.record;
-                (record.progress.last, record.progress.expects_outcome) = (Some(at), true);
+                let raw = &mut span.raw;
+                (raw.progress.last, raw.progress.expects_outcome) = (Some(at), true);
                 if rules.reads == Reads::Structure {
                     // Unread, a stream cannot be told to be unfinished.
-                    record.progress.outcome = true;
+                    raw.progress.outcome = true;
                 } else {
-                    record.extras_mut().chunks.get_or_insert_default().push(piece, text, at);
+                    raw.extras_mut().chunks.get_or_insert_default().push(piece, text, at);
                 }
             });
         };
-        let is_hidden = piece == Piece::Delta && rules.privacy.hides(Kind::Llm, Slot::Output);
+        let is_hidden = piece == Piece::Delta && rules.privacy.hides(Kind::Llm, Meaning::Output);
         if rules.reads == Reads::Structure || is_hidden { push(" ") } else { make(&mut push) }
     }
 
     /// The source of a model call's stream has no more.
     pub(crate) fn stream_end(&self, id: &Id) {
         self.pipeline.table.live(id, |span| {
-            if span.record.kind == Kind::Llm {
-                span.record.extras_mut().chunks.get_or_insert_default().exhausted = true;
-                touch(&mut span.record);
+            if span.raw.kind == Kind::Llm {
+                span.raw.extras_mut().chunks.get_or_insert_default().exhausted = true;
+                touch(&mut span.raw);
             }
         });
     }
@@ -243,6 +243,6 @@ impl Visit for ChunkVisitor<'_> {
     }
 
     fn record_debug(&mut self, field: &field::Field, value: &dyn fmt::Debug) {
-        self.item(field, |push| capture::formatted(value, FIELD_LIMIT, push));
+        self.item(field, |push| copy::formatted(value, FIELD_LIMIT, push));
     }
 }

@@ -1,12 +1,12 @@
 //! The `Layer`: tells our spans from the application's, and passes each to where it belongs.
 
-mod ambient;
-mod beside;
-pub(crate) mod capture;
+mod callsite_filter;
+pub(crate) mod copy;
 mod events;
-mod gate;
+mod forward;
 mod open;
-mod relay;
+mod otel_context;
+mod sibling_layer;
 mod update;
 mod without_payloads;
 
@@ -22,17 +22,17 @@ use tracing_subscriber::layer::{Context, Identity};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
 
-pub(crate) use gate::ask_again;
+pub(crate) use callsite_filter::ask_again;
 pub use without_payloads::{WithoutPayloads, without_payloads};
 
-use crate::host::{self, Mode, OtelLayer};
+use crate::bridge::{self, Mode, OtelLayer};
+use crate::observe::diagnostics::{Topic, metadata};
 use crate::pipeline::Pipeline;
 use crate::run::Entry;
-use crate::schema::Site;
-use crate::voice::{Topic, metadata};
-use capture::Roles;
-use gate::Gate;
-use relay::Relay;
+use crate::schema::Callsite;
+use callsite_filter::CallsiteFilter;
+use copy::Roles;
+use forward::Forwarder;
 
 /// The layer that turns jido spans into OpenInference spans.
 ///
@@ -41,14 +41,14 @@ use relay::Relay;
 /// layer given to [`with_otel_layer`](crate::Builder::with_otel_layer), if any.
 pub struct JidoLayer<H = Identity> {
     recorder: Recorder,
-    gate: Gate,
+    filter: CallsiteFilter,
     host: H,
 }
 
 /// The part of the layer that does not depend on the subscriber's type. A span's handle finds it by downcasting.
 pub(crate) struct Recorder {
     pub(crate) pipeline: Arc<Pipeline>,
-    unshared: beside::Unshared,
+    unshared: sibling_layer::Unshared,
 }
 
 /// Gives a span's parent in `tracing`.
@@ -63,14 +63,14 @@ fn direct<S: Subscriber>(ctx: &Context<'_, S>, explicit: Option<&Id>, is_context
 }
 
 /// The callsite of an agent that opened no span of its own.
-fn implied_site() -> &'static Site {
+fn implied_callsite() -> &'static Callsite {
     let meta = metadata!("jido.composer.agent", module_path!(), Level::INFO, &["result"], SPAN);
-    Site::cached(meta, meta.name())
+    Callsite::cached(meta, meta.name())
 }
 
 impl<H> JidoLayer<H> {
     pub(crate) fn new(pipeline: Arc<Pipeline>, host: H) -> Self {
-        JidoLayer { recorder: Recorder { pipeline, unshared: Default::default() }, gate: Gate::new(), host }
+        JidoLayer { recorder: Recorder { pipeline, unshared: Default::default() }, filter: CallsiteFilter::new(), host }
     }
 }
 
@@ -82,10 +82,10 @@ pub(crate) fn with_recorder(span: &tracing::Span, with: impl FnOnce(&Recorder, &
 impl Recorder {
     /// A span with a slip in its prefix never reaches us, so its callsite is the only place to say so.
     fn notice_stray(&self, meta: &'static Metadata<'static>) {
-        if let Some(meant) = Site::stray(meta)
+        if let Some(meant) = Callsite::stray(meta)
             && self.pipeline.policies.load().max_level() != LevelFilter::OFF
         {
-            self.pipeline.shared.voice.hint(Topic(meta.name(), 0), || {
+            self.pipeline.shared.diagnostics.hint(Topic(meta.name(), 0), || {
                 format!(
                     "the span `{}` is not traced, as its name does not start with `jido.`; is it `{meant}`?",
                     meta.name()
@@ -120,7 +120,7 @@ impl<H> fmt::Debug for JidoLayer<H> {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoLayer<H> {
     fn on_layer(&mut self, subscriber: &mut S) {
-        self.gate.on_layer(subscriber);
+        self.filter.on_layer(subscriber);
         self.host.on_layer(subscriber);
     }
 
@@ -128,52 +128,52 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
         self.host.on_register_dispatch(subscriber);
         self.recorder.pipeline.attach(subscriber);
         if let Some(bridge) = &self.recorder.pipeline.bridge {
-            bridge.attach(subscriber, host::shim::<S, H::Bare>);
+            bridge.attach(subscriber, bridge::span_handle::<S, H::Bare>);
         }
     }
 
     fn register_callsite(&self, meta: &'static Metadata<'static>) -> Interest {
-        let wanted = gate::wants(meta, &self.recorder.pipeline.policies.load());
+        let wanted = callsite_filter::wants(meta, &self.recorder.pipeline.policies.load());
         self.recorder.notice_stray(meta);
         match H::MODE {
-            Mode::Bare => self.gate.vote(meta, wanted || gate::is_hosts(meta)),
-            Mode::Filtered if gate::is_hosts(meta) => {
+            Mode::Bare => self.filter.vote(meta, wanted || callsite_filter::is_hosts(meta)),
+            Mode::Filtered if callsite_filter::is_hosts(meta) => {
                 let voted = self.host.register_callsite(meta);
-                if wanted { self.gate.vote(meta, true) } else { voted }
+                if wanted { self.filter.vote(meta, true) } else { voted }
             }
-            _ => self.gate.vote(meta, wanted),
+            _ => self.filter.vote(meta, wanted),
         }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        let own = self.gate.hint(&self.recorder.pipeline.policies.load());
+        let own = self.filter.hint(&self.recorder.pipeline.policies.load());
         if H::MODE == Mode::Absent { own } else { Some(own?.max(self.host.max_level_hint()?)) }
     }
 
     fn enabled(&self, meta: &Metadata<'_>, ctx: Context<'_, S>) -> bool {
-        H::MODE != Mode::Filtered || !gate::is_hosts(meta) || self.host.enabled(meta, ctx)
+        H::MODE != Mode::Filtered || !callsite_filter::is_hosts(meta) || self.host.enabled(meta, ctx)
     }
 
     fn event_enabled(&self, event: &Event<'_>, ctx: Context<'_, S>) -> bool {
-        H::MODE != Mode::Filtered || !gate::is_hosts(event.metadata()) || self.host.event_enabled(event, ctx)
+        H::MODE != Mode::Filtered || !callsite_filter::is_hosts(event.metadata()) || self.host.event_enabled(event, ctx)
     }
 
     fn on_new_span(&self, attrs: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
-        let relay = Relay { recorder: &self.recorder, host: &self.host, ctx: &ctx };
+        let forward = Forwarder { recorder: &self.recorder, host: &self.host, ctx: &ctx };
         let direct = || direct(&ctx, attrs.parent(), attrs.is_contextual());
-        if let Some(site) = Site::of(attrs.metadata()) {
-            self.gate.widen(&self.recorder.pipeline);
+        if let Some(callsite) = Callsite::of(attrs.metadata()) {
+            self.filter.widen(&self.recorder.pipeline);
             let direct = direct();
-            self.recorder.open(site, attrs, (id, direct.clone()), &|id| parent_in(&ctx, id), |placement| {
-                relay.twin(attrs, id, direct, placement)
+            self.recorder.open(callsite, attrs, (id, direct.clone()), &|id| parent_in(&ctx, id), |placement| {
+                forward.host_span(attrs, id, direct, placement)
             });
         } else if H::MODE != Mode::Absent {
-            relay.span(attrs, id, direct());
+            forward.span(attrs, id, direct());
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
-        if !self.recorder.record(id, Roles::Declared, |capture| values.record(capture)) {
+        if !self.recorder.record(id, Roles::Declared, |copier| values.record(copier)) {
             self.host.on_record(id, values, ctx);
         }
     }
@@ -188,8 +188,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
     fn on_event(&self, event: &Event<'_>, ctx: Context<'_, S>) {
         let direct = || direct(&ctx, event.parent(), event.is_contextual());
         let is_ours = self.recorder.event(event, direct, &|id| parent_in(&ctx, id));
-        if H::MODE != Mode::Absent && gate::is_hosts(event.metadata()) {
-            Relay { recorder: &self.recorder, host: &self.host, ctx: &ctx }.event(event, direct(), is_ours);
+        if H::MODE != Mode::Absent && callsite_filter::is_hosts(event.metadata()) {
+            Forwarder { recorder: &self.recorder, host: &self.host, ctx: &ctx }.event(event, direct(), is_ours);
         }
     }
 
@@ -203,13 +203,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
         if !self.recorder.exit(id) {
             self.host.on_exit(id, ctx);
         }
-        self.recorder.pipeline.shared.voice.speak();
+        self.recorder.pipeline.shared.diagnostics.write_waiting();
     }
 
     fn on_close(&self, id: Id, ctx: Context<'_, S>) {
         let pipeline = &self.recorder.pipeline;
         let is_ours = self.recorder.close(&id, &|id| parent_in(&ctx, id));
-        pipeline.shared.voice.speak();
+        pipeline.shared.diagnostics.write_waiting();
         match &pipeline.tracers {
             Some(tracers) if is_ours => tracers.raise(&id),
             _ if is_ours => {}
@@ -227,13 +227,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
             return Some(std::ptr::from_ref(&self.recorder).cast());
         }
         // SAFETY: the answers of the inner layers, which live as long as this one, are passed on unchanged.
-        let (gate, host) = unsafe { (self.gate.downcast_raw(id), self.host.bare().downcast_raw(id)) };
-        if host.is_some() && H::MODE != Mode::Absent && !host::is_busy() {
+        let (filter, host) = unsafe { (self.filter.downcast_raw(id), self.host.bare().downcast_raw(id)) };
+        if host.is_some() && H::MODE != Mode::Absent && !bridge::is_busy() {
             // This is the only sign of `Span::context()`, which is about to start the current span in
             // the host's layer. Its ancestors must be started first.
-            let subscriber = self.recorder.pipeline.shared.voice.subscriber();
+            let subscriber = self.recorder.pipeline.shared.diagnostics.subscriber();
             subscriber.and_then(|subscriber| self.recorder.pin(&self.recorder.current(&subscriber)?));
         }
-        gate.or(host)
+        filter.or(host)
     }
 }

@@ -12,10 +12,10 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::capture::formatted;
-use crate::privacy;
-use crate::record::FIELD_LIMIT;
-use crate::schema::{Class, EventKind, Site, Slot};
+use super::copy::formatted;
+use crate::raw::FIELD_LIMIT;
+use crate::redact;
+use crate::schema::{Callsite, Class, EventKind, Meaning};
 
 /// Wraps a layer, usually `fmt`, so that it does not see prompts and results.
 ///
@@ -44,11 +44,11 @@ pub struct WithoutPayloads<L>(L);
 pub(super) struct Shielded;
 
 /// The values of a span that may be shown, by field index.
-struct Kept(&'static Site, Vec<Option<Box<dyn Value>>>);
+struct Kept(&'static Callsite, Vec<Option<Box<dyn Value>>>);
 
 impl Kept {
-    fn of(site: &'static Site, record: impl FnOnce(&mut dyn Visit)) -> Kept {
-        let mut kept = Kept(site, site.roles.iter().map(|_| None).collect());
+    fn of(callsite: &'static Callsite, record: impl FnOnce(&mut dyn Visit)) -> Kept {
+        let mut kept = Kept(callsite, callsite.roles.iter().map(|_| None).collect());
         record(&mut kept);
         kept
     }
@@ -57,11 +57,11 @@ impl Kept {
         let Some(role) = self.0.roles.get(field.index()) else { return };
         // A tool that declares no arguments has them in its other fields.
         let is_argument =
-            self.0.kind == crate::schema::Kind::Tool && !self.0.roles.iter().any(|role| role.slot == Slot::Input);
-        let is_shown = match role.slot.class() {
+            self.0.kind == crate::schema::Kind::Tool && !self.0.roles.iter().any(|role| role.meaning == Meaning::Input);
+        let is_shown = match role.meaning.class() {
             // An error's message may quote a payload.
-            Class::Structure => role.slot != Slot::Error,
-            Class::Detail => role.slot != Slot::Metadata,
+            Class::Structure => role.meaning != Meaning::Error,
+            Class::Detail => role.meaning != Meaning::Metadata,
             Class::Unknown => !is_text && !is_argument,
             Class::Input | Class::Output => false,
         };
@@ -88,12 +88,12 @@ impl Visit for Kept {
     keep_numbers!(record_bool: bool, record_f64: f64, record_i64: i64, record_u64: u64, record_i128: i128, record_u128: u128);
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.keep(field, true, || privacy::clean(value).into_owned());
+        self.keep(field, true, || redact::clean(value).into_owned());
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.keep(field, true, || {
-            field::display(formatted(value, FIELD_LIMIT, |text| privacy::clean(text).into_owned()))
+            field::display(formatted(value, FIELD_LIMIT, |text| redact::clean(text).into_owned()))
         });
     }
 }
@@ -103,7 +103,9 @@ fn is_withheld<S: Subscriber>(event: &Metadata<'_>, ctx: &Context<'_, S>) -> boo
     event.is_event()
         && match EventKind::of(event) {
             EventKind::Record | EventKind::Chunk => true,
-            EventKind::Return => ctx.current_span().metadata().and_then(Site::of).is_some_and(|site| site.owns(event)),
+            EventKind::Return => {
+                ctx.current_span().metadata().and_then(Callsite::of).is_some_and(|callsite| callsite.owns(event))
+            }
             _ => false,
         }
 }
@@ -111,8 +113,8 @@ fn is_withheld<S: Subscriber>(event: &Metadata<'_>, ctx: &Context<'_, S>) -> boo
 impl<S: Subscriber + for<'a> LookupSpan<'a>, L: Layer<S>> Layer<S> for WithoutPayloads<L> {
     fn on_new_span(&self, attrs: &Attributes<'_>, id: &Id, ctx: Context<'_, S>) {
         let meta = attrs.metadata();
-        let Some(site) = Site::of(meta) else { return self.0.on_new_span(attrs, id, ctx) };
-        Kept::of(site, |kept| attrs.record(kept)).show(|values| {
+        let Some(callsite) = Callsite::of(meta) else { return self.0.on_new_span(attrs, id, ctx) };
+        Kept::of(callsite, |kept| attrs.record(kept)).show(|values| {
             let stripped = match attrs.parent() {
                 Some(parent) => Attributes::child_of(parent.clone(), meta, values),
                 None if attrs.is_root() => Attributes::new_root(meta, values),
@@ -123,8 +125,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, L: Layer<S>> Layer<S> for WithoutPa
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, ctx: Context<'_, S>) {
-        let Some(site) = ctx.metadata(id).and_then(Site::of) else { return self.0.on_record(id, values, ctx) };
-        Kept::of(site, |kept| values.record(kept)).show(|values| {
+        let Some(callsite) = ctx.metadata(id).and_then(Callsite::of) else { return self.0.on_record(id, values, ctx) };
+        Kept::of(callsite, |kept| values.record(kept)).show(|values| {
             if !values.is_empty() {
                 self.0.on_record(id, &Record::new(values), ctx);
             }

@@ -7,10 +7,10 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tracing::Dispatch;
 
-use super::lane::Lane;
 use super::settle::Ticket;
-use crate::record::Record;
-use crate::run::LANES;
+use super::shard::Shard;
+use crate::raw::RawSpan;
+use crate::run::SHARDS;
 
 /// A lane with this many bytes wakes the worker before its next round.
 const WAKE_AT: usize = 1 << 20;
@@ -24,7 +24,7 @@ pub(crate) enum Command {
 }
 
 pub(crate) struct Inbox {
-    lanes: [CachePadded<Mutex<Lane>>; LANES],
+    shards: [CachePadded<Mutex<Shard>>; SHARDS],
     /// The worker sleeps until it is woken. While spans keep coming it makes rounds instead, which
     /// spares the caller a system call.
     idle: AtomicBool,
@@ -34,19 +34,19 @@ pub(crate) struct Inbox {
 impl Inbox {
     pub(crate) fn new() -> (Inbox, mpsc::Receiver<Command>) {
         let (commands, received) = mpsc::channel();
-        (Inbox { lanes: Default::default(), idle: false.into(), commands }, received)
+        (Inbox { shards: Default::default(), idle: false.into(), commands }, received)
     }
 
     pub(super) fn command(&self, command: Command) {
         _ = self.commands.send(command);
     }
 
-    pub(super) fn push(&self, lane: usize, record: Box<Record>, ticket: Option<Ticket>) {
-        let mut lane = self.lanes[lane].lock();
-        let was_below = lane.bytes < WAKE_AT;
-        lane.push(record, ticket);
-        let filled = was_below && lane.bytes >= WAKE_AT;
-        drop(lane);
+    pub(super) fn push(&self, shard: usize, raw: Box<RawSpan>, ticket: Option<Ticket>) {
+        let mut shard = self.shards[shard].lock();
+        let was_below = shard.bytes < WAKE_AT;
+        shard.push(raw, ticket);
+        let filled = was_below && shard.bytes >= WAKE_AT;
+        drop(shard);
         if filled { self.command(Command::Wake) } else { self.wake_if_idle() }
     }
 
@@ -61,13 +61,13 @@ impl Inbox {
     }
 
     /// Empties the lanes, each in exchange for the empty `spare`. Returns whether any held something.
-    pub(super) fn drain(&self, spare: &mut Lane, mut take: impl FnMut(Box<Record>, Option<Ticket>)) -> bool {
+    pub(super) fn drain(&self, spare: &mut Shard, mut take: impl FnMut(Box<RawSpan>, Option<Ticket>)) -> bool {
         let mut any = false;
-        for lane in &self.lanes {
-            let mut lane = lane.lock();
-            if !lane.is_empty() {
-                std::mem::swap(&mut *lane, spare);
-                drop(lane);
+        for shard in &self.shards {
+            let mut shard = shard.lock();
+            if !shard.is_empty() {
+                std::mem::swap(&mut *shard, spare);
+                drop(shard);
                 spare.drain(&mut take);
                 any = true;
             }

@@ -1,8 +1,9 @@
 //! What happens to a span once it closes: it is settled, told of, and routed.
 
 mod inbox;
-mod lane;
 mod settle;
+mod shard;
+mod start;
 mod worker;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -14,16 +15,16 @@ use opentelemetry_sdk::trace::Sampler;
 use tracing::Dispatch;
 
 pub(crate) use inbox::Inbox;
-pub(crate) use worker::spawn;
+pub(crate) use start::Options;
 
 use crate::Error;
+use crate::bridge::Bridge;
 use crate::config::Policies;
 use crate::export::Shared;
-use crate::host::Bridge;
-use crate::ledger::Stats;
+use crate::observe::diagnostics::Topic;
+use crate::observe::stats::Stats;
+use crate::observe::{Metrics, Tracers};
 use crate::run::Table;
-use crate::telemetry::{Metrics, Tracers};
-use crate::voice::Topic;
 use inbox::Command;
 
 /// How much of a span's content anything will read.
@@ -49,7 +50,7 @@ pub(crate) struct Pipeline {
     pub(crate) inbox: Option<Inbox>,
     pub(crate) metrics: Option<Metrics>,
     #[cfg(feature = "prometheus")]
-    pub(crate) prometheus: Option<crate::telemetry::Prometheus>,
+    pub(crate) prometheus: Option<crate::observe::Prometheus>,
     pub(crate) tracers: Option<Tracers>,
     /// What goes before a trace id to make a link to it.
     pub(crate) trace_pages: Option<String>,
@@ -81,14 +82,14 @@ impl Pipeline {
 
     /// Meets the subscriber that the layer has become part of.
     pub(crate) fn attach(&self, subscriber: &Dispatch) {
-        self.shared.voice.attach(subscriber);
+        self.shared.diagnostics.attach(subscriber);
         if let Some(inbox) = &self.inbox {
             inbox.command(Command::Probe(subscriber.clone()));
         }
     }
 
     /// Has waiting lines written soon, if there is a worker to do it.
-    pub(crate) fn nudge(&self) {
+    pub(crate) fn wake_worker(&self) {
         self.inbox.iter().for_each(Inbox::wake_if_idle);
     }
 
@@ -98,8 +99,8 @@ impl Pipeline {
         if self.is_shut_down() {
             _ = self.shutdown();
         }
-        self.shared.voice.speak();
-        let stats = self.shared.ledger.stats();
+        self.shared.diagnostics.write_waiting();
+        let stats = self.shared.counters.stats();
         let lost = stats.dropped.saturating_sub(self.lifecycle.reported.fetch_max(stats.dropped, Ordering::Relaxed));
         self.verdict(&stats, lost, if in_time { 0 } else { stats.queued })
     }
@@ -111,24 +112,24 @@ impl Pipeline {
             self.lifecycle.closing.store(true, Ordering::Relaxed);
             let now = SystemTime::now();
             for mut span in self.table.drain() {
-                span.record.progress.expects_outcome = true;
-                span.record.progress.closed = Some(now);
+                span.raw.progress.expects_outcome = true;
+                span.raw.progress.closed = Some(now);
                 self.finish(span);
             }
             let in_time = self.wait_for(Command::Shutdown, start);
             self.lifecycle.ran_out.store(!in_time, Ordering::Relaxed);
-            self.shared.pace.stop();
-            self.shared.ledger.abandon();
-            let stats = self.shared.ledger.stats();
+            self.shared.retry_timer.stop();
+            self.shared.counters.abandon();
+            let stats = self.shared.counters.stats();
             // Other losses were warned of as they happened.
             if !in_time && stats.dropped_shutdown > 0 {
-                self.shared.voice.warn(Topic("shutdown", 0), || {
+                self.shared.diagnostics.warn(Topic("shutdown", 0), || {
                     format!("shutdown gave up after {:?}; spans lost in all: {}", self.timeout, stats.dropped)
                 });
             }
             self.verdict(&stats, stats.dropped, 0)
         });
-        self.shared.voice.speak();
+        self.shared.diagnostics.write_waiting();
         verdict.clone()
     }
 
@@ -139,7 +140,7 @@ impl Pipeline {
         let left = (self.timeout - self.timeout / 50).saturating_sub(start.elapsed());
         let (done, all_done) = mpsc::channel();
         inbox.command(command(done));
-        self.shared.pace.hurry(|| all_done.recv_timeout(left)) != Err(mpsc::RecvTimeoutError::Timeout)
+        self.shared.retry_timer.hurry(|| all_done.recv_timeout(left)) != Err(mpsc::RecvTimeoutError::Timeout)
     }
 
     fn verdict(&self, stats: &Stats, lost: u64, pending: u64) -> Result<(), Error> {
@@ -156,7 +157,7 @@ impl Pipeline {
         Err(Error::Undelivered {
             lost,
             pending,
-            cause: self.shared.ledger.trouble.lock().clone().unwrap_or(own_cause.into()),
+            cause: self.shared.counters.trouble.lock().clone().unwrap_or(own_cause.into()),
         })
     }
 }

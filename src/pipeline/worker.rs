@@ -12,14 +12,14 @@ use tracing::{Dispatch, Level, Metadata};
 
 use super::Pipeline;
 use super::inbox::{Command, Inbox};
-use super::lane::Lane;
 use super::settle::Ticket;
+use super::shard::Shard;
 use crate::Error;
 use crate::config::Setup;
 use crate::export::{BATCH_LIMIT, Batch, Mail, Parcel};
-use crate::ledger::Fate;
-use crate::record::{Loss, Record};
-use crate::voice::{Topic, metadata};
+use crate::observe::diagnostics::{Topic, metadata};
+use crate::observe::stats::Disposition;
+use crate::raw::{Loss, RawSpan};
 
 /// The time between rounds while spans keep coming.
 const ROUND: Duration = Duration::from_millis(50);
@@ -55,18 +55,18 @@ struct Worker<'p> {
 
 impl Worker<'_> {
     fn run(mut self, inbox: &Inbox, commands: &mpsc::Receiver<Command>) {
-        let (mut wait, mut spare) = (ROUND, Lane::default());
+        let (mut wait, mut spare) = (ROUND, Shard::default());
         loop {
             let command = commands.recv_timeout(wait).unwrap_or(Command::Wake);
-            let mut busy = inbox.drain(&mut spare, |record, ticket| self.take(record, ticket)) || wait != ROUND;
+            let mut busy = inbox.drain(&mut spare, |raw, ticket| self.take(raw, ticket)) || wait != ROUND;
             if !busy {
                 // Set before a second look at the lanes, so that a span pushed after that look wakes us.
                 inbox.set_idle(true);
-                busy = inbox.drain(&mut spare, |record, ticket| self.take(record, ticket));
+                busy = inbox.drain(&mut spare, |raw, ticket| self.take(raw, ticket));
             }
             self.post_batch();
             self.blame_filter(matches!(command, Command::Flush(_) | Command::Shutdown(_)));
-            self.pipeline.shared.voice.speak();
+            self.pipeline.shared.diagnostics.write_waiting();
             match command {
                 Command::Wake => {}
                 Command::Probe(subscriber) => self.vetoed_since = vetoes(&subscriber).then(Instant::now),
@@ -80,16 +80,14 @@ impl Worker<'_> {
         }
     }
 
-    fn take(&mut self, record: Box<Record>, ticket: Option<Ticket>) {
+    fn take(&mut self, raw: Box<RawSpan>, ticket: Option<Ticket>) {
         match ticket {
-            None => self.add(record),
+            None => self.add(raw),
             Some(ticket) => {
                 let (pipeline, run) = (self.pipeline, ticket.run.clone());
                 // A meter that panics must not end all delivery.
-                if catch_unwind(AssertUnwindSafe(|| pipeline.settle(record, ticket, &mut |record| self.add(record))))
-                    .is_err()
-                {
-                    pipeline.shared.ledger.ended(Fate::Failed, Loss::None);
+                if catch_unwind(AssertUnwindSafe(|| pipeline.settle(raw, ticket, &mut |raw| self.add(raw)))).is_err() {
+                    pipeline.shared.counters.ended(Disposition::Failed, Loss::None);
                     pipeline.shared.lose(1, "settling a span panicked");
                 }
                 run.deferred.fetch_sub(1, Ordering::Release);
@@ -97,11 +95,11 @@ impl Worker<'_> {
         }
     }
 
-    fn add(&mut self, record: Box<Record>) {
-        self.bytes += record.charged;
+    fn add(&mut self, raw: Box<RawSpan>) {
+        self.bytes += raw.charged;
         // A handed-over layer has exported it already.
-        let fate = if self.pipeline.bridge.is_some() { Fate::Exported } else { Fate::Filtered };
-        self.parcels.push(Parcel::new(record, fate));
+        let disposition = if self.pipeline.bridge.is_some() { Disposition::Exported } else { Disposition::Filtered };
+        self.parcels.push(Parcel::new(raw, disposition));
         if self.bytes >= BATCH_LIMIT / 4 {
             self.post_batch();
         }
@@ -125,8 +123,8 @@ impl Worker<'_> {
     fn blame_filter(&mut self, now: bool) {
         let is_due = self.vetoed_since.take_if(|since| now || since.elapsed() > PATIENCE).is_some();
         let is_on = || self.pipeline.policies.load().max_level() >= Level::ERROR;
-        if is_due && is_on() && self.pipeline.shared.ledger.stats().seen == 0 {
-            self.pipeline.shared.voice.hint(Topic("global filter", 0), || {
+        if is_due && is_on() && self.pipeline.shared.counters.stats().seen == 0 {
+            self.pipeline.shared.diagnostics.hint(Topic("global filter", 0), || {
                 "no jido span has been seen, and a global filter rejects this program's INFO spans before any layer gets them; \
                  put the filter on your logging layer instead: `fmt::layer().with_filter(filter)`"
                     .into()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Api;
 use super::message::{self, Emit};
 use super::stream::{self, append, overlay};
-use crate::json::{self, Json, JsonExt};
+use crate::util::json::{self, Json, JsonExt};
 
 pub(super) static API: Api = Api {
     system: "openai",

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::responses;
-use crate::json::{self, Json, JsonExt};
-use crate::text::REDACTED;
+use crate::util::json::{self, Json, JsonExt};
+use crate::util::text::REDACTED;
 
 pub(crate) type Text<'j> = Option<Cow<'j, str>>;
 

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 pub(crate) use responses::images;
 pub(crate) use usage::Tokens;
 
-use crate::json::{Json, JsonExt};
+use crate::util::json::{Json, JsonExt};
 use message::Emit;
 
 /// One provider API.

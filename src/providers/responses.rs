@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Api;
 use super::message::{self, Call, Message, Part};
 use super::stream::{self, append, overlay};
-use crate::json::{self, Json, JsonExt};
+use crate::util::json::{self, Json, JsonExt};
 
 pub(super) static API: Api = Api {
     system: "openai",

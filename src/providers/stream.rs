@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{APIS, complaint};
-use crate::json::{self, Json, JsonExt};
+use crate::util::json::{self, Json, JsonExt};
 
 /// Rebuilds one API's response.
 pub(super) trait Merger<'j> {

@@ -1,7 +1,7 @@
 //! Token counts, and the many ways of writing them.
 
-use crate::json::{Json, JsonExt};
 use crate::schema::Count;
+use crate::util::json::{Json, JsonExt};
 
 /// A model call's token counts. Details are subsets of the prompt and completion counts.
 #[derive(Clone, Copy, Debug, PartialEq)]

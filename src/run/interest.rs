@@ -3,8 +3,8 @@
 use tracing::level_filters::LevelFilter;
 
 use crate::config::Policy;
-use crate::record::{Record, Status, Value};
-use crate::schema::{Kind, Slot};
+use crate::raw::{RawSpan, Status, Value};
+use crate::schema::{Kind, Meaning};
 
 /// Why a span is interesting.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,20 +18,20 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
-    pub(crate) fn of(record: &Record, policy: &Policy) -> Option<Reason> {
+    pub(crate) fn of(raw: &RawSpan, policy: &Policy) -> Option<Reason> {
         const NOTABLE_DIRECTIVES: [&str; 4] = ["Tool", "LLM", "Await", "Spawn"];
         let is_listed = |name: &str| policy.interesting.iter().any(|listed| listed.eq_ignore_ascii_case(name));
-        if record.status == Status::Error {
+        if raw.status == Status::Error {
             Some(Reason::Failed)
-        } else if record.duration() > policy.slow(record.kind) {
+        } else if raw.duration() > policy.slow(raw.kind) {
             Some(Reason::Slow)
-        } else if record.status == Status::Unfinished {
+        } else if raw.status == Status::Unfinished {
             Some(Reason::Unfinished)
-        } else if record.fields.get(Slot::DirectiveCount).and_then(Value::int).is_some_and(|count| count > 0) {
+        } else if raw.fields.get(Meaning::DirectiveCount).and_then(Value::int).is_some_and(|count| count > 0) {
             Some(Reason::Directives)
         } else {
-            let subject = (record.kind != Kind::Llm).then(|| record.subject())??;
-            let is_notable = record.kind == Kind::Directive
+            let subject = (raw.kind != Kind::Llm).then(|| raw.subject())??;
+            let is_notable = raw.kind == Kind::Directive
                 && NOTABLE_DIRECTIVES.iter().any(|notable| notable.eq_ignore_ascii_case(&subject));
             is_listed(&subject).then_some(Reason::Listed).or(is_notable.then_some(Reason::DirectiveType))
         }
@@ -50,8 +50,8 @@ impl Reason {
 }
 
 /// Whether a span is exported for its own sake, if its run is.
-pub(super) fn is_shown(record: &Record, level: LevelFilter, reason: Option<Reason>) -> bool {
-    !record.site.is_internal()
+pub(super) fn is_shown(raw: &RawSpan, level: LevelFilter, reason: Option<Reason>) -> bool {
+    !raw.callsite.is_internal()
         || match level {
             LevelFilter::TRACE => true,
             LevelFilter::DEBUG => reason.is_some(),

@@ -2,7 +2,7 @@
 
 mod interest;
 mod table;
-mod tally;
+mod totals;
 mod tree;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,20 +15,20 @@ use tracing::span::Id;
 
 pub(crate) use interest::Reason;
 pub(crate) use table::{Entry, Table};
-pub(crate) use tally::Summary;
+pub(crate) use totals::Summary;
 pub(crate) use tree::{Action, Closed, Keep, NodeKey, Tree};
 
-use crate::host::Twin;
-use crate::record::{History, Inherited, Record};
+use crate::bridge::HostSpan;
+use crate::raw::{History, Inherited, RawSpan};
 
 /// How many queues the application's threads spread over.
-pub(crate) const LANES: usize = 16;
+pub(crate) const SHARDS: usize = 16;
 
 /// The queue of the runs that this thread starts.
-fn lane() -> usize {
+fn shard() -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static LANE: usize = NEXT.fetch_add(1, Ordering::Relaxed) % LANES);
-    LANE.with(|lane| *lane)
+    thread_local!(static SHARD: usize = NEXT.fetch_add(1, Ordering::Relaxed) % SHARDS);
+    SHARD.with(|shard| *shard)
 }
 
 /// The tree under one top-level span. Its threads share its lock, and nobody else does.
@@ -36,7 +36,7 @@ pub(crate) struct Run {
     pub(crate) tree: Mutex<Tree>,
     pub(crate) history: History,
     /// All its spans queue in one lane, so a parent never overtakes its children.
-    pub(crate) lane: usize,
+    pub(crate) shard: usize,
     /// How many of its spans wait for the worker to settle them.
     pub(crate) deferred: AtomicUsize,
     /// Keeps the subscriber alive for the log lines of those spans.
@@ -44,12 +44,12 @@ pub(crate) struct Run {
 }
 
 /// One of our spans, from when it opens until it is settled.
-pub(crate) struct Span {
+pub(crate) struct OpenSpan {
     pub(crate) id: Id,
-    pub(crate) record: Box<Record>,
+    pub(crate) raw: Box<RawSpan>,
     pub(crate) run: Arc<Run>,
     pub(crate) node: NodeKey,
-    pub(crate) twin: Option<Arc<Twin>>,
+    pub(crate) host_span: Option<Arc<HostSpan>>,
     /// As they stood when it opened.
     pub(crate) level: LevelFilter,
     pub(crate) event_level: LevelFilter,
@@ -68,7 +68,7 @@ impl Run {
         Arc::new(Run {
             tree: Mutex::new(Tree::new(keep, outer)),
             history: History::default(),
-            lane: lane(),
+            shard: shard(),
             deferred: 0.into(),
             subscriber: OnceLock::new(),
         })

@@ -12,13 +12,13 @@ use spin::mutex::SpinMutex;
 use spin::relax::Yield;
 use tracing::span::Id;
 
-use super::Span;
-use crate::record::Value;
+use super::OpenSpan;
+use crate::raw::Value;
 
 const SHARD_BITS: u32 = 8;
 
 pub(crate) enum Entry {
-    Live(Span),
+    Live(OpenSpan),
     /// A span that is switched off. It is known so that its events do not fall to its parent,
     /// and so that its descendants keep to the settings of its `jido_instance`.
     Off(Option<Value>),
@@ -66,8 +66,8 @@ impl Table {
     #[inline]
     fn shard(&self, id: &Id) -> &Shard {
         // The top bits of a registry id count reuses of its slot. Without them a thread keeps to a few shards.
-        let slot = id.into_u64() & (u64::MAX >> 16);
-        &self.0[(slot.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARD_BITS)) as usize]
+        let index = id.into_u64() & (u64::MAX >> 16);
+        &self.0[(index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARD_BITS)) as usize]
     }
 
     #[inline]
@@ -112,7 +112,7 @@ impl Table {
     }
 
     #[inline]
-    pub(crate) fn live<T>(&self, id: &Id, with: impl FnOnce(&mut Span) -> T) -> Option<T> {
+    pub(crate) fn live<T>(&self, id: &Id, with: impl FnOnce(&mut OpenSpan) -> T) -> Option<T> {
         self.entry(id, |entry| match entry {
             Entry::Live(span) => Some(with(span)),
             Entry::Off(_) => None,
@@ -120,7 +120,7 @@ impl Table {
     }
 
     /// Switches every span off and returns them, children before parents.
-    pub(crate) fn drain(&self) -> Vec<Span> {
+    pub(crate) fn drain(&self) -> Vec<OpenSpan> {
         let mut spans = Vec::new();
         for shard in &self.0 {
             let Entries { first, others } = &mut *shard.entries.lock();

@@ -7,12 +7,12 @@ use slotmap::SlotMap;
 use tracing::level_filters::LevelFilter;
 
 use super::interest::{self, Reason};
-use super::tally::{Summary, Tally};
+use super::totals::{Summary, Totals};
+use crate::bridge::HostSpan;
 use crate::config::Policy;
-use crate::host::Twin;
-use crate::ledger::Ledger;
-use crate::record::{Inherited, Record, Value};
-use crate::schema::{Kind, Slot};
+use crate::observe::stats::Counters;
+use crate::raw::{Inherited, RawSpan, Value};
+use crate::schema::{Kind, Meaning};
 
 slotmap::new_key_type!(
     pub(crate) struct NodeKey;
@@ -42,8 +42,8 @@ pub(crate) enum Action {
 }
 
 pub(crate) struct Closed {
-    pub(crate) record: Box<Record>,
-    pub(crate) twin: Option<Arc<Twin>>,
+    pub(crate) raw: Box<RawSpan>,
+    pub(crate) host_span: Option<Arc<HostSpan>>,
     /// There is room for it in the queue.
     pub(crate) admitted: bool,
 }
@@ -61,7 +61,7 @@ struct Node {
     inherited: Option<Arc<Inherited>>,
     version: u64,
     open_children: usize,
-    tally: Tally,
+    totals: Totals,
     /// Something that is exported hangs under it.
     needed: bool,
     /// Something in the queue hangs under it.
@@ -87,27 +87,27 @@ impl Tree {
     pub(crate) fn open(
         &mut self,
         parent: Option<NodeKey>,
-        record: &mut Record,
+        raw: &mut RawSpan,
         passes_down: Option<Arc<Inherited>>,
     ) -> NodeKey {
-        record.inherited = Inherited::join(self.inherited(parent).as_ref(), passes_down.as_ref());
+        raw.inherited = Inherited::join(self.inherited(parent).as_ref(), passes_down.as_ref());
         let (agent, iteration) = parent.and_then(|parent| self.nodes.get_mut(parent)).map_or((None, None), |above| {
             above.open_children += 1;
             (above.agent, above.iteration)
         });
-        let (inherited, version) = (record.inherited.clone(), self.version);
+        let (inherited, version) = (raw.inherited.clone(), self.version);
         let mut node = Node { parent, agent, iteration, passes_down, inherited, version, ..Node::default() };
-        if record.kind == Kind::Iteration {
+        if raw.kind == Kind::Iteration {
             let counter =
                 agent.or(parent).filter(|key| iteration != Some(*key)).and_then(|key| self.nodes.get_mut(key));
             let counted = counter.map_or(1, |counter| {
                 counter.number += 1;
                 counter.number
             });
-            node.number = record.fields.get(Slot::Iteration).and_then(Value::int).unwrap_or(counted);
+            node.number = raw.fields.get(Meaning::Iteration).and_then(Value::int).unwrap_or(counted);
         }
-        record.number = self.number(&node, record);
-        self.nodes.insert_with_key(|key| match record.kind {
+        raw.number = self.number(&node, raw);
+        self.nodes.insert_with_key(|key| match raw.kind {
             Kind::Agent => Node { agent: Some(key), iteration: None, ..node },
             Kind::Iteration => Node { iteration: Some(key), ..node },
             _ => node,
@@ -115,19 +115,19 @@ impl Tree {
     }
 
     /// Takes note of fields that descendants read, recorded after the span opened.
-    pub(crate) fn update(&mut self, key: NodeKey, record: &mut Record) {
+    pub(crate) fn update(&mut self, key: NodeKey, raw: &mut RawSpan) {
         let Some(node) = self.nodes.get_mut(key) else { return };
         if let Some(number) =
-            record.fields.get(Slot::Iteration).and_then(Value::int).filter(|_| record.kind == Kind::Iteration)
+            raw.fields.get(Meaning::Iteration).and_then(Value::int).filter(|_| raw.kind == Kind::Iteration)
         {
             node.number = number;
         }
-        if let Some(own) = Inherited::of(&record.fields) {
+        if let Some(own) = Inherited::of(&raw.fields) {
             let parent = node.parent;
-            record.inherited = Inherited::join(self.inherited(parent).as_ref(), Some(&own));
+            raw.inherited = Inherited::join(self.inherited(parent).as_ref(), Some(&own));
             let node = &mut self.nodes[key];
             self.version += u64::from(node.open_children > 0);
-            (node.passes_down, node.inherited, node.version) = (Some(own), record.inherited.clone(), self.version);
+            (node.passes_down, node.inherited, node.version) = (Some(own), raw.inherited.clone(), self.version);
         }
     }
 
@@ -165,54 +165,54 @@ impl Tree {
         key: NodeKey,
         closed: &mut Closed,
         (level, policy): (LevelFilter, &Policy),
-        ledger: &Ledger,
+        counters: &Counters,
         withdraw: impl FnOnce() -> bool,
     ) -> (Action, Summary) {
-        let record = &mut *closed.record;
+        let raw = &mut *closed.raw;
         if self.version > 0 {
-            record.inherited = self.inherited(Some(key));
+            raw.inherited = self.inherited(Some(key));
         }
         let mut node = self.nodes.remove(key).unwrap_or_default();
-        record.conclude(node.tally.last_end);
-        record.number = self.number(&node, record);
+        raw.conclude(node.totals.last_end);
+        raw.number = self.number(&node, raw);
 
-        let reason = Reason::of(record, policy);
+        let reason = Reason::of(raw, policy);
         if matches!((self.keep, reason), (Keep::IfInteresting, Some(_)) | (Keep::IfFailed, Some(Reason::Failed))) {
             self.keep = Keep::Yes;
         }
-        let mut wanted = node.needed || interest::is_shown(record, level, reason);
+        let mut wanted = node.needed || interest::is_shown(raw, level, reason);
         if self.action(wanted) != Action::Export && !withdraw() {
             (wanted, self.keep) = (true, Keep::Yes);
         }
         if node.parent.is_none() && self.keep != Keep::Yes {
             self.keep = Keep::No;
         }
-        wanted &= record.context.is_sampled() || closed.twin.is_some();
-        let usage = node.tally.close(record, wanted);
+        wanted &= raw.context.is_sampled() || closed.host_span.is_some();
+        let usage = node.totals.close(raw, wanted);
 
         if self.action(wanted) != Action::Filter {
-            closed.admitted = ledger.admit(record, node.depended_on);
+            closed.admitted = counters.admit(raw, node.depended_on);
             if !closed.admitted {
                 self.keep = Keep::Yes;
             }
         }
         let parent = node.parent.and_then(|parent| self.nodes.get_mut(parent));
-        let is_top_agent = record.kind == Kind::Agent && parent.as_ref().is_none_or(|parent| parent.agent.is_none());
+        let is_top_agent = raw.kind == Kind::Agent && parent.as_ref().is_none_or(|parent| parent.agent.is_none());
         if let Some(parent) = parent {
             parent.open_children -= 1;
-            parent.tally.absorb(node.tally);
+            parent.totals.absorb(node.totals);
             parent.needed |= wanted;
             parent.depended_on |= closed.admitted;
         }
         (self.action(wanted), Summary { reason, is_top_agent, usage })
     }
 
-    fn number(&self, node: &Node, record: &Record) -> Option<i64> {
-        let recorded = |slot| record.fields.get(slot).and_then(Value::int);
-        match record.kind {
-            Kind::Agent => recorded(Slot::Iterations).or((node.number > 0).then_some(node.number)),
+    fn number(&self, node: &Node, raw: &RawSpan) -> Option<i64> {
+        let recorded = |meaning| raw.fields.get(meaning).and_then(Value::int);
+        match raw.kind {
+            Kind::Agent => recorded(Meaning::Iterations).or((node.number > 0).then_some(node.number)),
             Kind::Iteration => Some(node.number),
-            Kind::Llm => recorded(Slot::Iteration).or_else(|| Some(self.nodes.get(node.iteration?)?.number)),
+            Kind::Llm => recorded(Meaning::Iteration).or_else(|| Some(self.nodes.get(node.iteration?)?.number)),
             _ => None,
         }
     }
@@ -225,22 +225,22 @@ impl Tree {
         }
     }
 
-    pub(crate) fn hold(&mut self, closed: Closed, ledger: &Ledger) {
-        let bytes = closed.record.bytes();
-        let all_held = ledger.held.fetch_add(bytes, Relaxed) + bytes;
+    pub(crate) fn hold(&mut self, closed: Closed, counters: &Counters) {
+        let bytes = closed.raw.bytes();
+        let all_held = counters.held.fetch_add(bytes, Relaxed) + bytes;
         self.held_bytes += bytes;
         self.held.push(closed);
-        let is_too_much = self.held_bytes > ledger.bound / HOLD_SHARE || all_held > ledger.bound / ALL_HELD_SHARE;
+        let is_too_much = self.held_bytes > counters.bound / HOLD_SHARE || all_held > counters.bound / ALL_HELD_SHARE;
         if is_too_much && self.keep != Keep::No {
             self.keep = Keep::Yes;
         }
     }
 
     /// The spans that were held, once the run has its verdict, and what becomes of them.
-    pub(crate) fn release(&mut self, ledger: &Ledger) -> Option<(Action, Vec<Closed>)> {
+    pub(crate) fn release(&mut self, counters: &Counters) -> Option<(Action, Vec<Closed>)> {
         let action = self.action(true);
         (action != Action::Hold && !self.held.is_empty()).then(|| {
-            ledger.held.fetch_sub(std::mem::take(&mut self.held_bytes), Relaxed);
+            counters.held.fetch_sub(std::mem::take(&mut self.held_bytes), Relaxed);
             (action, std::mem::take(&mut self.held))
         })
     }

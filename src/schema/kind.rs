@@ -1,6 +1,6 @@
 //! The table of span kinds: their names, and the fields that each reads.
 
-use super::slot::{Names, Slot, TOKENS};
+use super::field::{Meaning, Names, TOKENS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -46,38 +46,38 @@ pub(super) static ROWS: [Row; 15] = [
     Row { kind: Kind::Guardrail, word: "guardrail", openinference: "GUARDRAIL", spans: &["jido.composer.guardrail"],           operations: &[], fields: &[STEP] },
     Row { kind: Kind::Evaluator, word: "evaluator", openinference: "EVALUATOR", spans: &["jido.composer.evaluator"],           operations: &[], fields: &[STEP] },
     Row { kind: Kind::Prompt,    word: "prompt",    openinference: "PROMPT",    spans: &["jido.composer.prompt"],              operations: &[], fields: &[STEP, TEMPLATE] },
-    Row { kind: Kind::Signal,    word: "signal",    openinference: "CHAIN",     spans: &["jido.agent_server.signal"],          operations: &[], fields: &[&[(Slot::Name, &["signal_type"])], RUNTIME] },
-    Row { kind: Kind::Directive, word: "directive", openinference: "CHAIN",     spans: &["jido.agent_server.directive"],       operations: &[], fields: &[&[(Slot::Name, &["directive_type"])], RUNTIME] },
-    Row { kind: Kind::Cmd,       word: "cmd",       openinference: "CHAIN",     spans: &["jido.agent.cmd"],                    operations: &[], fields: &[&[(Slot::Name, &["action"])], RUNTIME] },
-    Row { kind: Kind::Strategy,  word: "strategy",  openinference: "CHAIN",     spans: &["jido.agent.strategy"],               operations: &[], fields: &[&[(Slot::Name, &["strategy"])], RUNTIME] },
+    Row { kind: Kind::Signal,    word: "signal",    openinference: "CHAIN",     spans: &["jido.agent_server.signal"],          operations: &[], fields: &[&[(Meaning::Name, &["signal_type"])], RUNTIME] },
+    Row { kind: Kind::Directive, word: "directive", openinference: "CHAIN",     spans: &["jido.agent_server.directive"],       operations: &[], fields: &[&[(Meaning::Name, &["directive_type"])], RUNTIME] },
+    Row { kind: Kind::Cmd,       word: "cmd",       openinference: "CHAIN",     spans: &["jido.agent.cmd"],                    operations: &[], fields: &[&[(Meaning::Name, &["action"])], RUNTIME] },
+    Row { kind: Kind::Strategy,  word: "strategy",  openinference: "CHAIN",     spans: &["jido.agent.strategy"],               operations: &[], fields: &[&[(Meaning::Name, &["strategy"])], RUNTIME] },
 ];
 
 const AGENT: Names = &[
-    (Slot::Name, &["name", "agent.name", "agent_module"]),
-    (Slot::Input, &["query", "input"]),
-    (Slot::Output, &["result", "output"]),
-    (Slot::Model, &["model"]),
-    (Slot::Iterations, &["iterations"]),
+    (Meaning::Name, &["name", "agent.name", "agent_module"]),
+    (Meaning::Input, &["query", "input"]),
+    (Meaning::Output, &["result", "output"]),
+    (Meaning::Model, &["model"]),
+    (Meaning::Iterations, &["iterations"]),
 ];
 
 const ITERATION: Names =
-    &[(Slot::Iteration, &["iteration"]), (Slot::Input, &["input"]), (Slot::Output, &["output", "result"])];
+    &[(Meaning::Iteration, &["iteration"]), (Meaning::Input, &["input"]), (Meaning::Output, &["output", "result"])];
 
 const LLM: Names = &[
-    (Slot::Model, &["model", "llm.model_name"]),
-    (Slot::Provider, &["provider", "llm.provider"]),
-    (Slot::Iteration, &["iteration"]),
-    (Slot::InputMessages, &["input_messages", "conversation"]),
-    (Slot::OutputMessages, &["output_messages"]),
-    (Slot::Input, &["input"]),
-    (Slot::Output, &["output", "result"]),
-    (Slot::Tools, &["tools"]),
-    (Slot::Request, &["request"]),
-    (Slot::Response, &["response"]),
-    (Slot::FinishReason, &["finish_reason", "llm.finish_reason"]),
-    (Slot::Cost, &["cost", "llm.cost.total"]),
+    (Meaning::Model, &["model", "llm.model_name"]),
+    (Meaning::Provider, &["provider", "llm.provider"]),
+    (Meaning::Iteration, &["iteration"]),
+    (Meaning::InputMessages, &["input_messages", "conversation"]),
+    (Meaning::OutputMessages, &["output_messages"]),
+    (Meaning::Input, &["input"]),
+    (Meaning::Output, &["output", "result"]),
+    (Meaning::Tools, &["tools"]),
+    (Meaning::Request, &["request"]),
+    (Meaning::Response, &["response"]),
+    (Meaning::FinishReason, &["finish_reason", "llm.finish_reason"]),
+    (Meaning::Cost, &["cost", "llm.cost.total"]),
     (
-        Slot::Parameter,
+        Meaning::Parameter,
         &[
             "temperature",
             "top_p",
@@ -103,42 +103,42 @@ const LLM: Names = &[
 ];
 
 const TOOL: Names = &[
-    (Slot::Name, &["tool_name", "tool.name", "node_name", "tool", "name"]),
-    (Slot::Input, &["arguments", "params"]),
-    (Slot::Output, &["result", "output"]),
-    (Slot::CallId, &["call_id"]),
-    (Slot::Description, &["description"]),
+    (Meaning::Name, &["tool_name", "tool.name", "node_name", "tool", "name"]),
+    (Meaning::Input, &["arguments", "params"]),
+    (Meaning::Output, &["result", "output"]),
+    (Meaning::CallId, &["call_id"]),
+    (Meaning::Description, &["description"]),
 ];
 
 const STEP: Names =
-    &[(Slot::Name, &["name"]), (Slot::Input, &["input", "query"]), (Slot::Output, &["output", "result"])];
+    &[(Meaning::Name, &["name"]), (Meaning::Input, &["input", "query"]), (Meaning::Output, &["output", "result"])];
 
-const RETRIEVER: Names = &[(Slot::Documents, &["documents"])];
+const RETRIEVER: Names = &[(Meaning::Documents, &["documents"])];
 
 const EMBEDDING: Names = &[
-    (Slot::Model, &["model"]),
-    (Slot::Input, &["text", "texts"]),
-    (Slot::Embeddings, &["embeddings", "vectors", "vector"]),
+    (Meaning::Model, &["model"]),
+    (Meaning::Input, &["text", "texts"]),
+    (Meaning::Embeddings, &["embeddings", "vectors", "vector"]),
 ];
 
 const RERANKER: Names = &[
-    (Slot::Model, &["model"]),
-    (Slot::TopK, &["top_k"]),
-    (Slot::InputDocuments, &["input_documents", "documents"]),
-    (Slot::Documents, &["output_documents"]),
+    (Meaning::Model, &["model"]),
+    (Meaning::TopK, &["top_k"]),
+    (Meaning::InputDocuments, &["input_documents", "documents"]),
+    (Meaning::Documents, &["output_documents"]),
 ];
 
 const TEMPLATE: Names = &[
-    (Slot::Template, &["template", "llm.prompt_template.template"]),
-    (Slot::Variables, &["variables", "llm.prompt_template.variables"]),
-    (Slot::Version, &["version", "template_version"]),
+    (Meaning::Template, &["template", "llm.prompt_template.template"]),
+    (Meaning::Variables, &["variables", "llm.prompt_template.variables"]),
+    (Meaning::Version, &["version", "template_version"]),
 ];
 
 const RUNTIME: Names = &[
-    (Slot::Output, &["result", "output"]),
-    (Slot::DirectiveCount, &["directive_count"]),
-    (Slot::DirectiveTypes, &["directive_types"]),
-    (Slot::Label, &["agent_module", "signal_type", "directive_type", "action", "strategy"]),
+    (Meaning::Output, &["result", "output"]),
+    (Meaning::DirectiveCount, &["directive_count"]),
+    (Meaning::DirectiveTypes, &["directive_types"]),
+    (Meaning::Label, &["agent_module", "signal_type", "directive_type", "action", "strategy"]),
 ];
 
 impl Kind {

@@ -19,9 +19,9 @@ pub(super) use self::http::Http;
 use super::{Destination, Refusal, Shared};
 use crate::Error;
 use crate::config::Endpoint;
-use crate::openinference::Target;
-use crate::record::Record;
-use crate::text;
+use crate::conventions::openinference::Target;
+use crate::raw::RawSpan;
+use crate::util::text;
 
 /// Spans are encoded this many bytes at a time, while they are still in the processor's cache. That
 /// takes half the time of encoding a whole request at once.
@@ -110,11 +110,11 @@ impl<T: Transport> Destination for Otlp<T> {
     }
 
     /// The host's own exporter reads the same `OTEL_EXPORTER_OTLP_*` variables.
-    fn accepts(&self, record: &Record) -> bool {
-        self.endpoint.is_phoenix || !record.host_holds
+    fn accepts(&self, raw: &RawSpan) -> bool {
+        self.endpoint.is_phoenix || !raw.host_holds
     }
 
-    fn add(&mut self, span: SpanData, size: usize, _: &Record) {
+    fn add(&mut self, span: SpanData, size: usize, _: &RawSpan) {
         self.next.slice.push(span);
         self.next.spans += 1;
         self.next.slice_bytes += size;
@@ -165,7 +165,7 @@ impl<T: Transport> Destination for Otlp<T> {
             if !std::mem::take(&mut is_routine) {
                 shared.trouble("delay", &told(&cause), "spans are kept and retried until shutdown");
             }
-            if !shared.pace.pause(delay, asked.unwrap_or_default().min(LONGEST_THROTTLE)) {
+            if !shared.retry_timer.pause(delay, asked.unwrap_or_default().min(LONGEST_THROTTLE)) {
                 break;
             }
         }

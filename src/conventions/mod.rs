@@ -1,0 +1,3 @@
+//! The ways of writing a span as attributes.
+
+pub(crate) mod openinference;

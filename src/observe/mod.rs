@@ -1,0 +1,23 @@
+//! What is told of a span besides exporting it: log lines, metrics and custom tracers.
+
+pub(crate) mod diagnostics;
+pub(crate) mod logs;
+mod metrics;
+#[cfg(feature = "prometheus")]
+mod prometheus;
+pub(crate) mod stats;
+mod tracer;
+
+#[cfg(feature = "prometheus")]
+pub(crate) use self::prometheus::Prometheus;
+pub(crate) use metrics::Metrics;
+pub use tracer::Tracer;
+pub(crate) use tracer::Tracers;
+
+use crate::redact::{self, Mask};
+use crate::util::text;
+
+/// A user's text as it may stand in a log line or metric label.
+fn shown(text: &str, max: usize, mask: Option<&Mask>) -> String {
+    text::printable(&redact::outgoing(text, mask), max).into_owned()
+}

@@ -1,0 +1,137 @@
+//! Builds the pipeline and starts its threads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use opentelemetry::metrics::Meter;
+use tracing::Level;
+
+use super::{Inbox, Pipeline, Reads};
+use crate::bridge::Bridge;
+use crate::config::{Policies, Setup, Vars};
+use crate::export::{self, Console, Destination, RetryTimer, Shared};
+use crate::observe::diagnostics::{Diagnostics, Topic};
+use crate::observe::stats::Counters;
+use crate::observe::{Metrics, Tracers};
+use crate::redact::Mask;
+use crate::{Error, Settings, Tracer};
+
+/// The most memory that closed spans hold while they wait.
+const DEFAULT_MEMORY_LIMIT: usize = 128 << 20;
+/// How long `flush` and `shutdown` wait.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What a [`Builder`](crate::Builder) has collected.
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) env: Option<Vars>,
+    pub(crate) overrides: Vars,
+    pub(crate) settings: Settings,
+    pub(crate) instances: Vec<(String, Settings)>,
+    pub(crate) phoenix: Option<String>,
+    pub(crate) console: bool,
+    pub(crate) exporters: Vec<Box<dyn Destination>>,
+    pub(crate) has_host: bool,
+    pub(crate) meters: Vec<Meter>,
+    #[cfg(feature = "prometheus")]
+    pub(crate) prometheus: bool,
+    pub(crate) tracers: Vec<Box<dyn Tracer>>,
+    pub(crate) mask: Option<Mask>,
+    pub(crate) memory_limit: Option<usize>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl Options {
+    fn policies(&self, vars: &Vars, disabled: bool) -> Result<Policies, Error> {
+        let mut policies = if disabled { Policies::disabled() } else { Policies::default() };
+        let from_vars = Settings::from_vars(vars)?;
+        let instances = self.instances.iter().map(|(name, settings)| (Some(name.as_str()), settings));
+        for (instance, settings) in [(None, &from_vars), (None, &self.settings)].into_iter().chain(instances) {
+            settings.check()?;
+            policies.update(instance, settings);
+        }
+        Ok(policies)
+    }
+
+    pub(crate) fn start(mut self) -> Result<Arc<Pipeline>, Error> {
+        let vars = self.env.take().unwrap_or_else(Vars::of_process).with(std::mem::take(&mut self.overrides))?;
+        let setup = Setup::read(&vars, self.phoenix.as_deref(), self.has_host)?;
+        let policies = self.policies(&vars, setup.disabled)?;
+        let bound = self.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT);
+        if bound < 1024 {
+            return Err(Error::setting("with_memory_limit", bound, "a number of bytes, at least 1024"));
+        }
+        let shared = Arc::new(Shared {
+            counters: Counters::new(bound),
+            diagnostics: Diagnostics::default(),
+            mask: self.mask,
+            retry_timer: RetryTimer::default(),
+        });
+
+        let trace_pages = setup.endpoint.as_ref().and_then(|endpoint| endpoint.trace_pages());
+        let shares_endpoint = setup.endpoint.as_ref().is_some_and(|endpoint| !endpoint.is_phoenix);
+        let mut destinations = self.exporters;
+        destinations.extend(setup.endpoint.map(export::otlp).transpose()?);
+        if self.console || setup.console {
+            destinations.push(Box::new(Console::new(vars.get("NO_COLOR").is_none())));
+        }
+        destinations.retain(|_| !setup.disabled);
+        let has_destination = self.has_host || !destinations.is_empty();
+        if !has_destination && !setup.exporters_chosen && policies.max_level() >= Level::ERROR {
+            shared.diagnostics.hint(Topic("no destination", 0), || {
+                "no destination is set, so spans are not sent anywhere; set PHOENIX_COLLECTOR_ENDPOINT, OTEL_EXPORTER_OTLP_ENDPOINT \
+                 or OTEL_TRACES_EXPORTER=console"
+                    .into()
+            });
+        }
+
+        for (index, warning) in setup.warnings.into_iter().enumerate() {
+            shared.diagnostics.hint(Topic("setting", index), || warning);
+        }
+        if setup.console_only {
+            shared.diagnostics.hint(Topic("console only", 0), || {
+                "OTEL_TRACES_EXPORTER leaves out `otlp`, so nothing goes to the endpoint that is set; `console,otlp` does both".into()
+            });
+        }
+
+        #[cfg(feature = "prometheus")]
+        let prometheus = self.prometheus.then(crate::observe::Prometheus::new).transpose()?;
+        #[cfg(feature = "prometheus")]
+        self.meters.extend(prometheus.as_ref().map(|prometheus| prometheus.meter()));
+        let metrics = (!self.meters.is_empty()).then(|| Metrics::new(&self.meters, &shared));
+        let tracers = Tracers::new(self.tracers, setup.strict_tracers);
+        let reads = match &metrics {
+            _ if has_destination || tracers.is_some() => Reads::Everything,
+            Some(_) => Reads::Bodies,
+            None => Reads::Structure,
+        };
+        let (inbox, commands) = (!destinations.is_empty()).then(Inbox::new).unzip();
+        let pipeline = Arc::new(Pipeline {
+            policies: ArcSwap::from_pointee(policies),
+            table: Default::default(),
+            shared: shared.clone(),
+            sampler: setup.sampler,
+            reads,
+            bridge: self.has_host.then(Bridge::default),
+            inbox,
+            metrics,
+            #[cfg(feature = "prometheus")]
+            prometheus,
+            tracers,
+            trace_pages,
+            shares_endpoint,
+            timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            lifecycle: Default::default(),
+        });
+        if let Some(commands) = commands {
+            destinations.iter_mut().for_each(|destination| destination.set_resource(&setup.resource));
+            let posts = destinations
+                .into_iter()
+                .map(|destination| export::spawn(destination, shared.clone()))
+                .collect::<Result<_, _>>()?;
+            super::worker::spawn(pipeline.clone(), commands, posts)?;
+        }
+        Ok(pipeline)
+    }
+}

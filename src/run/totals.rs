@@ -1,0 +1,98 @@
+//! What a span's descendants add up to.
+
+use std::time::SystemTime;
+
+use super::Reason;
+use crate::providers::Tokens;
+use crate::raw::RawSpan;
+use crate::schema::{Count, Kind, Meaning};
+
+#[derive(Default)]
+pub(super) struct Totals {
+    /// Absent until a model call has closed below, which for most spans is never.
+    calls: Option<Box<Calls>>,
+    pub(super) last_end: Option<SystemTime>,
+}
+
+#[derive(Default)]
+struct Calls {
+    tokens: Tokens,
+    /// A model call below, with no tool or agent between. It is this span's call, seen by a library.
+    /// Chat calls come first, then embeddings: an embedding made during a chat call is another call.
+    inner: [Option<InnerCall>; 2],
+}
+
+#[derive(Default)]
+struct InnerCall {
+    tokens: Tokens,
+    /// A span below carries these to the backend.
+    sent_tokens: bool,
+    sent_cost: bool,
+}
+
+/// What log lines and metrics need to know of a settled span.
+pub(crate) struct Summary {
+    pub(crate) reason: Option<Reason>,
+    pub(crate) is_top_agent: bool,
+    pub(crate) usage: Usage,
+}
+
+/// What a model call adds to that of the spans below it.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub(crate) is_new_call: bool,
+    pub(crate) prompt: Option<i64>,
+    pub(crate) completion: Option<i64>,
+}
+
+impl Totals {
+    /// Gives `record` its final counts, and turns this tally into what the parent gets from it.
+    pub(super) fn close(&mut self, raw: &mut RawSpan, is_sent: bool) -> Usage {
+        self.last_end = self.last_end.max(Some(raw.end));
+        match raw.kind {
+            kind if kind.is_call() => return self.calls.get_or_insert_default().close_call(raw, is_sent),
+            Kind::Agent => {
+                let calls = self.calls.get_or_insert_default();
+                raw.tokens = raw.tokens.over(&calls.tokens);
+                **calls = Calls { tokens: raw.tokens, inner: Default::default() };
+            }
+            Kind::Tool => self.calls.iter_mut().for_each(|calls| calls.inner = Default::default()),
+            _ => {}
+        }
+        Usage::default()
+    }
+
+    pub(super) fn absorb(&mut self, child: Totals) {
+        self.last_end = self.last_end.max(child.last_end);
+        let Some(more) = child.calls else { return };
+        let Some(calls) = &mut self.calls else { return self.calls = Some(more) };
+        calls.tokens.add(&more.tokens);
+        for (inner, other) in calls.inner.iter_mut().zip(more.inner) {
+            let Some(other) = other else { continue };
+            let inner = inner.get_or_insert_default();
+            inner.tokens.add(&other.tokens);
+            inner.sent_tokens |= other.sent_tokens;
+            inner.sent_cost |= other.sent_cost;
+        }
+    }
+}
+
+impl Calls {
+    fn close_call(&mut self, raw: &mut RawSpan, is_sent: bool) -> Usage {
+        let inner = &mut self.inner[usize::from(raw.kind == Kind::Embedding)];
+        let mut usage = Usage { is_new_call: inner.is_none(), ..Usage::default() };
+        let inner = inner.get_or_insert_default();
+        if inner.tokens.is_empty() {
+            inner.tokens = raw.tokens;
+            self.tokens.add(&raw.tokens);
+            (usage.prompt, usage.completion) = (raw.tokens.get(Count::Prompt), raw.tokens.get(Count::Completion));
+        }
+        raw.tokens = if inner.sent_tokens { Tokens::default() } else { inner.tokens };
+        if inner.sent_cost {
+            raw.fields.retain(|field| field.role.meaning != Meaning::Cost);
+        }
+        inner.sent_tokens |= is_sent && !raw.tokens.is_empty();
+        inner.sent_cost |= is_sent && raw.fields.get(Meaning::Cost).is_some();
+        usage
+    }
+}

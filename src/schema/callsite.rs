@@ -1,0 +1,186 @@
+//! What is known about a span from its callsite alone, worked out once.
+
+use std::cell::RefCell;
+
+use once_cell::sync::Lazy;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use tracing::{Level, Metadata};
+
+use super::field::{self, Class, Meaning, Names, Role};
+use super::kind::{Kind, ROWS};
+
+/// The name under which levels apply to GenAI spans.
+const GEN_AI: &str = "jido.gen_ai";
+
+/// The callsite of a recognised span.
+pub(crate) struct Callsite {
+    pub(crate) meta: &'static Metadata<'static>,
+    /// Counts from 0 in order of first use.
+    pub(crate) index: usize,
+    /// The name that level directives are matched against.
+    pub(crate) filter_name: &'static str,
+    /// A GenAI span has its real kind only once its operation is recorded.
+    pub(crate) kind: Kind,
+    /// The segments after the kind's name, where they name the span.
+    pub(crate) suffix: Option<&'static str>,
+    /// The known name that this unknown one nearly is.
+    pub(crate) near_miss: Option<&'static str>,
+    pub(crate) declares_outcome: bool,
+    pub(crate) declares_inherited: bool,
+    /// By field index.
+    pub(crate) roles: Vec<Role>,
+}
+
+type Callsites = FxHashMap<usize, &'static Callsite>;
+
+/// Callsites are static, so leaking one `Site` for each is bounded.
+static ALL: Lazy<Mutex<Callsites>> = Lazy::new(Mutex::default);
+
+impl Callsite {
+    /// The name that levels apply to, if the span is ours.
+    #[inline]
+    pub(crate) fn filter_name(meta: &Metadata<'_>) -> Option<&'static str> {
+        if meta.name().starts_with("jido.") {
+            Some(meta.name())
+        } else {
+            meta.fields().iter().any(|field| field.name() == field::OPERATION).then_some(GEN_AI)
+        }
+    }
+
+    /// The known name that a span which is not ours nearly has.
+    pub(crate) fn stray(meta: &Metadata<'_>) -> Option<&'static str> {
+        let name = (meta.is_span() && Self::filter_name(meta).is_none()).then(|| meta.name().to_ascii_lowercase())?;
+        let dotted = name.trim().replace("::", ".").replace(['_', '-', '/', ' '], ".");
+        near_miss(&if dotted.starts_with("composer.") { format!("jido.{dotted}") } else { dotted })
+    }
+
+    #[inline]
+    pub(crate) fn of(meta: &'static Metadata<'static>) -> Option<&'static Callsite> {
+        Self::filter_name(meta).map(|filter_name| Self::cached(meta, filter_name))
+    }
+
+    pub(crate) fn cached(meta: &'static Metadata<'static>, filter_name: &'static str) -> &'static Callsite {
+        // Each thread has its own index, which keeps the shared lock off the path of a span.
+        thread_local!(static SEEN: RefCell<Callsites> = RefCell::default());
+
+        let key = std::ptr::from_ref(meta).addr();
+        let shared = || {
+            let mut all = ALL.lock();
+            let index = all.len();
+            *all.entry(key).or_insert_with(|| Box::leak(Box::new(Callsite::new(meta, filter_name, index))))
+        };
+        SEEN.try_with(|seen| *seen.borrow_mut().entry(key).or_insert_with(shared)).unwrap_or_else(|_| shared())
+    }
+
+    fn new(meta: &'static Metadata<'static>, filter_name: &'static str, index: usize) -> Callsite {
+        let known =
+            ROWS.iter().flat_map(|row| row.spans.iter().map(|name| (row.kind, *name))).find_map(|(kind, name)| {
+                let rest = filter_name.strip_prefix(name)?;
+                let suffix = if rest.is_empty() { None } else { Some(rest.strip_prefix('.')?) };
+                let names_it = kind == Kind::Strategy || name == "jido.composer.tool";
+                Some((kind, suffix.filter(|suffix| names_it && !suffix.is_empty())))
+            });
+        let unknown = if filter_name == GEN_AI { Kind::Chain } else { Kind::Agent };
+        let (kind, suffix) = known.unwrap_or((unknown, None));
+        let near_miss = known.is_none().then(|| near_miss(filter_name)).flatten();
+        let mut callsite = Callsite {
+            meta,
+            index,
+            filter_name,
+            kind,
+            suffix,
+            near_miss,
+            declares_outcome: false,
+            declares_inherited: false,
+            roles: Vec::new(),
+        };
+        callsite.roles = meta.fields().iter().map(|field| callsite.role(field.name())).collect();
+        callsite.declares_inherited = callsite.roles.iter().any(|role| role.meaning.is_inherited());
+        // A library records content only when asked to, so its absence does not make a span unfinished.
+        let is_optional = |role: &Role| filter_name == GEN_AI && role.meaning.class() == Class::Output;
+        callsite.declares_outcome = callsite.roles.iter().any(|role| role.outcome && !is_optional(role));
+        callsite
+    }
+
+    pub(crate) fn is_gen_ai(&self) -> bool {
+        self.filter_name == GEN_AI
+    }
+
+    /// Whether the span was made with `debug_span!` or `trace_span!`, or belongs to the runtime.
+    pub(crate) fn is_internal(&self) -> bool {
+        self.kind.is_runtime() || *self.meta.level() > Level::INFO
+    }
+
+    /// Whether `event` is the `ret` or `err` event of the function that this span instruments.
+    pub(crate) fn owns(&self, event: &Metadata<'_>) -> bool {
+        event.line().is_some() && event.line() == self.meta.line() && event.file() == self.meta.file()
+    }
+
+    /// Whether some span that has been opened owns `event`.
+    pub(crate) fn any_owns(event: &Metadata<'_>) -> bool {
+        ALL.lock().values().any(|callsite| callsite.owns(event))
+    }
+
+    /// What a field called `name` does on this span, declared or not.
+    #[inline(never)]
+    pub(crate) fn role(&self, name: &str) -> Role {
+        type Roles = FxHashMap<&'static str, Role>;
+        static BY_KIND: Lazy<Vec<Roles>> = Lazy::new(|| ROWS.iter().map(|row| roles(row.fields, &[])).collect());
+        static OF_GEN_AI: Lazy<Roles> = Lazy::new(|| roles(&[field::GEN_AI], field::GEN_AI_OUTCOMES));
+
+        let roles = if self.is_gen_ai() { &*OF_GEN_AI } else { &BY_KIND[self.kind as usize] };
+        // A tool named by its span may have an argument that is called `name`.
+        let is_argument = self.suffix.is_some() && name == "name";
+        roles.get(name).copied().filter(|_| !is_argument).unwrap_or_else(|| {
+            let meaning = if field::is_attribute(name) {
+                Meaning::Attribute
+            } else if self.is_gen_ai() && name.starts_with("gen_ai.request.") {
+                Meaning::Parameter
+            } else {
+                Meaning::Other
+            };
+            Role { outcome: field::OUTCOMES.contains(&name), ..Role::unlisted(meaning, name) }
+        })
+    }
+}
+
+/// Where two tables have the same name, the first decides.
+fn roles(tables: &[Names], outcomes: &[&str]) -> FxHashMap<&'static str, Role> {
+    let rows = tables.iter().chain([&field::COMMON]).copied().flatten();
+    let mut roles = FxHashMap::default();
+    for (rank, (meaning, name)) in
+        rows.flat_map(|(meaning, names)| names.iter().map(|name| (*meaning, *name))).enumerate()
+    {
+        let outcome = field::OUTCOMES.contains(&name)
+            || outcomes.contains(&name)
+            || matches!(meaning, Meaning::Documents | Meaning::Embeddings);
+        roles.entry(name).or_insert(Role { rank: rank as u8, outcome, ..Role::of(meaning) });
+    }
+    if roles.contains_key("tokens") {
+        for (count, name) in field::counts() {
+            roles.insert(
+                name,
+                Role { count: Some(count), outcome: outcomes.contains(&name), ..Role::of(Meaning::Count) },
+            );
+        }
+    }
+    roles
+}
+
+fn near_miss(name: &str) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase();
+    let distance = |known: &str| {
+        let head = name.split('.').take(known.split('.').count()).collect::<Vec<_>>().join(".");
+        let word = name.strip_prefix("jido.").and_then(|rest| rest.split('.').next());
+        let short = word.is_some() && word == known.strip_prefix("jido.composer.");
+        let longer = head.strip_prefix(known).is_some_and(|rest| rest.starts_with(['_', '-']));
+        if short || longer { 1 } else { strsim::osa_distance(&head, known) }
+    };
+    ROWS.iter()
+        .flat_map(|row| row.spans)
+        .map(|known| (distance(known), *known))
+        .min()
+        .filter(|(distance, _)| *distance <= 2)
+        .map(|(_, known)| known)
+}
