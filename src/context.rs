@@ -66,7 +66,7 @@ impl TraceContext {
             anchor: SpanContext::new(
                 anchor.trace_id(),
                 anchor.span_id(),
-                anchor.trace_flags() & TraceFlags::SAMPLED,
+                anchor.trace_flags() & w3c::FLAGS,
                 true,
                 anchor.trace_state().clone(),
             ),
@@ -189,7 +189,7 @@ impl TraceContext {
         self.user_id.as_deref()
     }
 
-    /// For a span's `traceparent` or `resumed_from` field. It includes the sampled flag.
+    /// For a span's `traceparent` or `resumed_from` field. It includes the sampled and random flags.
     pub fn traceparent(&self) -> String {
         w3c::format(&self.anchor)
     }
@@ -210,7 +210,7 @@ impl TraceContext {
     }
 
     /// Reads headers in any letter case, such as an `&http::HeaderMap` or `std::env::vars()`. A
-    /// `traceparent` alone is enough. `None` if there is no valid context.
+    /// `traceparent` alone is enough. `None` if there is no valid context, or more than one `traceparent`.
     pub fn from_headers(
         headers: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
     ) -> Option<TraceContext> {
@@ -225,8 +225,8 @@ impl TraceContext {
             } else {
                 String::from_utf8_lossy(value)
             };
-            // Only `tracestate` may be split over several headers.
-            let earlier = found.remove(key).filter(|_| key == TRACESTATE);
+            // Joined as HTTP joins them: `tracestate` may come in parts, and two `traceparent`s are invalid.
+            let earlier = found.remove(key).filter(|_| [TRACESTATE, TRACEPARENT].contains(&key));
             found.insert(key, earlier.map_or_else(|| text.to_string(), |earlier| format!("{earlier},{text}")));
         }
         TraceContext::read(|key| found.get(key).cloned())

@@ -1,32 +1,29 @@
 //! W3C trace context, as text.
 
-use std::collections::HashMap;
-
-use opentelemetry::Context;
-use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceId};
-use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId};
 
 pub(crate) const TRACEPARENT: &str = "traceparent";
 pub(crate) const TRACESTATE: &str = "tracestate";
+/// The flags that are passed on: sampled, and random trace id. The SDK's propagator clears the second.
+pub(crate) const FLAGS: TraceFlags = TraceFlags::new(0b11);
 
 pub(crate) fn parse(traceparent: &str, tracestate: Option<&str>) -> Option<SpanContext> {
-    let traceparent = traceparent.trim().to_ascii_lowercase();
-    // The propagator would pad a short id with zeros.
-    if !traceparent.split('-').take(4).map(str::len).eq([2, 32, 16, 2]) {
+    let mut parts = traceparent.trim().split('-');
+    let is_hex = |part: &&str| part.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+    let mut hex =
+        |digits| u128::from_str_radix(parts.next().filter(|part| part.len() == digits).filter(is_hex)?, 16).ok();
+    let (version, trace_id, span_id, flags) = (hex(2)?, hex(32)?, hex(16)? as u64, TraceFlags::new(hex(2)? as u8));
+    // Only a later version may have more parts. A comma is where two headers were joined.
+    if version == 0xff || (version == 0 && parts.next().is_some()) || traceparent.contains(',') {
         return None;
     }
-    let tracestate = tracestate.unwrap_or_default().split(',').map(str::trim).collect::<Vec<_>>().join(",");
-    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent), (TRACESTATE.to_owned(), tracestate)]);
-    let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
-    Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+    let state = tracestate.unwrap_or_default().split(',').map(str::trim).collect::<Vec<_>>().join(",");
+    Some(SpanContext::new(trace_id.into(), span_id.into(), flags & FLAGS, true, state.parse().unwrap_or_default()))
+        .filter(SpanContext::is_valid)
 }
 
 pub(crate) fn format(context: &SpanContext) -> String {
-    let mut carrier = HashMap::new();
-    TraceContextPropagator::new()
-        .inject_context(&Context::new().with_remote_span_context(context.clone()), &mut carrier);
-    carrier.remove(TRACEPARENT).unwrap_or_default()
+    format!("00-{}-{}-{:02x}", context.trace_id(), context.span_id(), context.trace_flags() & FLAGS)
 }
 
 /// The span id of a trace's root *context*, which no span has. It follows from the trace id, so that a

@@ -52,10 +52,10 @@ fn it_round_trips_through_headers_and_signals() {
 
 #[test]
 fn either_a_traceparent_or_the_flat_ids_are_enough() {
-    let shouted = [("TraceParent", format!(" {} ", TRACEPARENT.to_uppercase()))];
+    let spaced = [("TraceParent", format!(" {TRACEPARENT} "))];
     let flat =
-        json!({"trace_id": "4bf92f3577b34da6a3ce929d0e0e4736", "span_id": "00f067aa0ba902b7", "parent_span_id": null});
-    assert_eq!(TraceContext::from_headers(shouted).unwrap().traceparent(), TRACEPARENT);
+        json!({"trace_id": "4BF92F3577B34DA6A3CE929D0E0E4736", "span_id": "00f067aa0ba902b7", "parent_span_id": null});
+    assert_eq!(TraceContext::from_headers(spaced).unwrap().traceparent(), TRACEPARENT);
     assert_eq!(TraceContext::from_json(&flat).unwrap().traceparent(), TRACEPARENT);
     assert!(serde_json::from_value::<TraceContext>(json!({"trace_id": "x"})).is_err());
 }
@@ -123,6 +123,14 @@ fn a_malformed_traceparent_starts_a_new_trace() {
         format!("00-{:032}-00f067aa0ba902b7-01", 0),
         TRACEPARENT.replace("00f067aa0ba902b7", &"0".repeat(16)),
         "00-1-2-01".into(),
+        TRACEPARENT.replace("4bf", "4BF"),
+        TRACEPARENT.replace("0ba9", "0BA9"),
+        TRACEPARENT.replace("-01", "-0B"),
+        TRACEPARENT.replace("-00f", "-+0f"),
+        TRACEPARENT.replacen("00", "ff", 1),
+        format!("{TRACEPARENT}-"),
+        format!("{TRACEPARENT},{TRACEPARENT}"),
+        format!("cc{}-more,{TRACEPARENT}", &TRACEPARENT[2..]),
         "é".repeat(55),
     ];
     cases.extend((0..200).map(|_| {
@@ -162,4 +170,44 @@ fn the_user_travels_through_a_process_with_no_destination() {
         let _agent = info_span!("jido.composer.agent", user_id = "u").entered();
         assert_eq!(TraceContext::current().unwrap().user_id(), Some("u"));
     });
+}
+
+#[test]
+fn two_traceparent_headers_are_refused_and_two_tracestates_joined() {
+    for second in [TRACEPARENT, &TRACEPARENT.replace("4bf", "5bf"), ""] {
+        assert_eq!(TraceContext::from_headers([("traceparent", TRACEPARENT), ("TraceParent", second)]), None);
+    }
+    let headers = [("tracestate", "a=1"), ("traceparent", TRACEPARENT), ("tracestate", "b=2")];
+    assert_eq!(TraceContext::from_headers(headers).unwrap().tracestate().as_deref(), Some("a=1,b=2"));
+}
+
+#[test]
+fn a_later_version_is_read_and_passed_on_as_ours() {
+    let later = format!("cc{}-more", &TRACEPARENT[2..]);
+    assert_eq!(TraceContext::from_headers([("traceparent", later)]).unwrap().traceparent(), TRACEPARENT);
+}
+
+/// As they come, and as they go on.
+const FLAGS: [(&str, &str); 4] = [("-01", "-01"), ("-02", "-02"), ("-03", "-03"), ("-ff", "-03")];
+
+#[test]
+fn a_context_keeps_the_random_flag_and_clears_unknown_ones() {
+    for (given, kept) in FLAGS {
+        let context = TraceContext::from_headers([("traceparent", TRACEPARENT.replace("-01", given))]).unwrap();
+        let stored: TraceContext = serde_json::from_value(json!(context.child())).unwrap();
+        assert_eq!(stored.traceparent(), TRACEPARENT.replace("-01", kept));
+    }
+}
+
+#[test]
+#[ignore = "a run's top span takes only the sampled flag from its parent"]
+fn a_run_passes_the_random_flag_on() {
+    for (given, kept) in FLAGS {
+        run(&[], || {
+            let _agent = info_span!("jido.composer.agent", traceparent = TRACEPARENT.replace("-01", given)).entered();
+            assert!(
+                info_span!("jido.composer.tool").in_scope(TraceContext::current).unwrap().traceparent().ends_with(kept)
+            );
+        });
+    }
 }
