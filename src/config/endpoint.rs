@@ -5,7 +5,9 @@ use std::time::Duration;
 use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
-use super::vars::{Var, Vars};
+#[cfg(feature = "http")]
+use super::proxy::Proxy;
+use super::vars::{Var, Vars, Warnings};
 use crate::Error;
 
 const TRACES_PATH: &str = "/v1/traces";
@@ -29,6 +31,10 @@ pub(crate) struct Endpoint {
     chosen_by: (String, String),
     pub(crate) is_phoenix: bool,
     pub(crate) headers: HeaderMap,
+    /// What to check when the receiver refuses our key.
+    pub(crate) key_advice: String,
+    #[cfg(feature = "http")]
+    pub(crate) proxy: Option<Proxy>,
     pub(crate) gzip: bool,
     /// For one request.
     pub(crate) timeout: Duration,
@@ -39,7 +45,7 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn phoenix(var: Var<'_>, vars: &Vars) -> Result<Endpoint, Error> {
+    pub(super) fn phoenix(var: Var<'_>, vars: &Vars, warnings: &mut Warnings) -> Result<Endpoint, Error> {
         let mut url = parse_url(var, None)?;
         let protocol = if url.port_u16() == Some(GRPC_PORT) { Protocol::Grpc } else { Protocol::Http };
         if protocol == Protocol::Http {
@@ -51,23 +57,27 @@ impl Endpoint {
             let bearer = format!("Bearer {}", prefixed.map_or(key.value, |(_, token)| token.trim()));
             headers.insert(AUTHORIZATION, secret(&bearer).ok_or_else(|| key.discreet_error("one line of text"))?);
         }
-        Ok(Endpoint { is_phoenix: true, headers, ..Endpoint::new(url, protocol, var, vars)? })
+        let withheld = vars.otlp("HEADERS").next().map(|Var { name, .. }| {
+            format!("; {name} is never sent to a Phoenix, so move what is meant for it to PHOENIX_CLIENT_HEADERS")
+        });
+        let key_advice = format!(" (check PHOENIX_API_KEY{})", withheld.unwrap_or_default());
+        Ok(Endpoint { is_phoenix: true, headers, key_advice, ..Endpoint::new(url, protocol, var, vars, warnings)? })
     }
 
     /// `var` is the endpoint given; without one the specification's default applies.
-    pub(super) fn otlp(var: Option<Var<'_>>, vars: &Vars) -> Result<Endpoint, Error> {
-        let chosen = vars.otlp("PROTOCOL");
-        let protocol = chosen.map_or(Ok(Protocol::Http), |var| {
-            var.choice(&[("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)])
-        })?;
+    pub(super) fn otlp(var: Option<Var<'_>>, vars: &Vars, warnings: &mut Warnings) -> Result<Endpoint, Error> {
+        let protocols = [("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)];
+        let (protocol, chosen) =
+            vars.otlp("PROTOCOL").find_map(|var| Some((warnings.usable(var.choice(&protocols))?, var))).unzip();
+        let protocol = protocol.unwrap_or(Protocol::Http);
         let (default, scheme) = match protocol {
             Protocol::Http => ("http://localhost:4318", None),
             Protocol::Grpc => {
-                let insecure = vars.otlp("INSECURE").map(Var::flag).transpose()?;
-                (
-                    "http://localhost:4317",
-                    Some(if insecure.unwrap_or(var.is_none_or(is_local)) { "http" } else { "https" }),
-                )
+                // By the specification, anything but `true` is false.
+                let is_true =
+                    |var: Var<'_>| warnings.usable(var.choice(&[("true", true), ("false", false)])) == Some(true);
+                let insecure = vars.otlp("INSECURE").next().map_or(var.is_none_or(is_local), is_true);
+                ("http://localhost:4317", Some(if insecure { "http" } else { "https" }))
             }
         };
         let var = var.unwrap_or(Var { name: "OTEL_EXPORTER_OTLP_ENDPOINT", value: default });
@@ -75,30 +85,34 @@ impl Endpoint {
         if protocol == Protocol::Http && var.name != "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" {
             url = with_traces_path(var, &url)?;
         }
-        let identity = match (vars.otlp("CLIENT_CERTIFICATE"), vars.otlp("CLIENT_KEY")) {
-            (Some(chain), Some(key)) => Some((read_pem(chain, CERTIFICATE)?, read_pem(key, PRIVATE_KEY)?)),
+        let identity = match (vars.otlp("CLIENT_CERTIFICATE").next(), vars.otlp("CLIENT_KEY").next()) {
+            (Some(chain), Some(key)) => Some(read_identity(chain, key)?),
             (Some(chain), None) => return Err(chain.discreet_error("a path only with OTEL_EXPORTER_OTLP_CLIENT_KEY")),
             (None, Some(key)) => {
                 return Err(key.discreet_error("a path only with OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE"));
             }
             (None, None) => None,
         };
-        let headers = parse_headers(vars.otlp("HEADERS"))?;
-        Ok(Endpoint { headers, identity, ..Endpoint::new(url, protocol, chosen.unwrap_or(var), vars)? })
+        let headers = parse_headers(vars.otlp("HEADERS").next())?;
+        Ok(Endpoint { headers, identity, ..Endpoint::new(url, protocol, chosen.unwrap_or(var), vars, warnings)? })
     }
 
-    fn new(url: Uri, protocol: Protocol, chosen_by: Var<'_>, vars: &Vars) -> Result<Endpoint, Error> {
-        let timeout = vars.otlp("TIMEOUT").map_or(Ok(10_000), |var| var.whole("milliseconds"))?;
+    fn new(url: Uri, protocol: Protocol, by: Var<'_>, vars: &Vars, warnings: &mut Warnings) -> Result<Endpoint, Error> {
+        let timeout = vars.otlp("TIMEOUT").find_map(|var| warnings.usable(var.whole("milliseconds"))).unwrap_or(10_000);
+        let compressions = [("gzip", true), ("none", false)];
         Ok(Endpoint {
+            #[cfg(feature = "http")]
+            proxy: if protocol == Protocol::Http { Proxy::to(&url, vars)? } else { None },
             url,
             protocol,
-            chosen_by: (chosen_by.name.to_owned(), chosen_by.shown().to_owned()),
+            chosen_by: (by.name.to_owned(), by.shown().to_owned()),
             is_phoenix: false,
             headers: HeaderMap::new(),
-            gzip: vars.otlp("COMPRESSION").map_or(Ok(false), |var| var.choice(&[("gzip", true), ("none", false)]))?,
+            key_advice: " (check OTEL_EXPORTER_OTLP_HEADERS)".to_owned(),
+            gzip: vars.otlp("COMPRESSION").find_map(|var| warnings.usable(var.choice(&compressions))).unwrap_or(false),
             // By the specification, 0 is no limit.
             timeout: Duration::from_millis(if timeout == 0 { u64::MAX } else { timeout }.min(u32::MAX.into())),
-            authorities: vars.otlp("CERTIFICATE").map(|var| read_pem(var, CERTIFICATE)).transpose()?,
+            authorities: vars.otlp("CERTIFICATE").next().map(|var| read_pem(var, CERTIFICATE)).transpose()?,
             identity: None,
         })
     }
@@ -113,6 +127,16 @@ impl Endpoint {
     pub(crate) fn shown(&self) -> String {
         let authority = self.url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
         format!("{}://{}{}", self.url.scheme_str().unwrap_or_default(), authority.unwrap_or_default(), self.url.path())
+    }
+
+    /// The URL and any proxy on the way, for a message about a request.
+    #[cfg(any(feature = "http", feature = "grpc"))]
+    pub(crate) fn route(&self) -> String {
+        #[cfg(feature = "http")]
+        if let Some(proxy) = &self.proxy {
+            return format!("{} through the proxy {}", self.shown(), proxy.shown);
+        }
+        self.shown()
     }
 
     /// What goes before a trace id to make the address of its page.
@@ -176,6 +200,25 @@ fn secret(text: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
+fn read_identity(chain: Var<'_>, key: Var<'_>) -> Result<(Vec<u8>, Vec<u8>), Error> {
+    let pems = (read_pem(chain, CERTIFICATE)?, read_pem(key, PRIVATE_KEY)?);
+    // `ureq` makes this check on each connection, and panics if it fails.
+    #[cfg(any(feature = "http", feature = "grpc"))]
+    {
+        use rustls::crypto::{CryptoProvider, aws_lc_rs};
+        use rustls::pki_types::pem::PemObject;
+        let certificates = PemObject::pem_slice_iter(&pems.0).collect::<Result<_, _>>();
+        let certificates = certificates.map_err(|cause| chain.error("the path of a PEM file").because(cause))?;
+        let wrong_key = || key.error(format!("the path of the private key for {}", chain.name));
+        // This cause is left out, as it can quote the file.
+        let private = PemObject::from_pem_slice(&pems.1).map_err(|_| wrong_key())?;
+        let provider = CryptoProvider::get_default().cloned().unwrap_or_else(|| aws_lc_rs::default_provider().into());
+        rustls::sign::CertifiedKey::from_der(certificates, private, &provider)
+            .map_err(|cause| wrong_key().because(cause))?;
+    }
+    Ok(pems)
+}
+
 fn read_pem(var: Var<'_>, label: &str) -> Result<Vec<u8>, Error> {
     match std::fs::read(var.value) {
         Ok(pem) if memchr::memmem::find(&pem, format!("{label}-----").as_bytes()).is_some() => Ok(pem),
@@ -183,6 +226,6 @@ fn read_pem(var: Var<'_>, label: &str) -> Result<Vec<u8>, Error> {
         Err(_) if var.value.contains("-----BEGIN") => {
             Err(var.discreet_error("the path of a PEM file, not its content"))
         }
-        Err(cause) => Err(var.error(format!("the path of a PEM file ({cause})"))),
+        Err(cause) => Err(var.error("the path of a PEM file").because(cause)),
     }
 }

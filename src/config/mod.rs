@@ -2,6 +2,8 @@
 
 mod endpoint;
 mod policy;
+#[cfg(feature = "http")]
+mod proxy;
 mod settings;
 mod setup;
 mod vars;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 
-use super::vars::{Var, Vars};
+use super::vars::{Var, Vars, bare};
 use crate::Error;
 use crate::redact::Hide;
 
@@ -127,7 +127,7 @@ impl Settings {
     ///
     /// [`Error::Setting`] if a directive is malformed or is not about `jido` spans.
     pub fn filter(self, directives: &str) -> Result<Settings, Error> {
-        Ok(self.with(levels(Var { name: "the filter", value: directives }, false)?))
+        Ok(self.with(levels(Var { name: "the filter", value: bare(directives) }, false)?))
     }
 
     /// A span that takes strictly longer than this is interesting.

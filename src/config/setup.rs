@@ -6,7 +6,7 @@ use opentelemetry_sdk::resource::TelemetryResourceDetector;
 use opentelemetry_sdk::trace::Sampler;
 
 use super::endpoint::Endpoint;
-use super::vars::{Var, Vars};
+use super::vars::{Var, Vars, Warnings, bare};
 use crate::Error;
 
 pub(crate) struct Setup {
@@ -27,34 +27,33 @@ pub(crate) struct Setup {
 impl Setup {
     /// `phoenix` is an endpoint set in code. With a `host` layer, `OTEL_EXPORTER_OTLP_*` is its exporter's.
     pub(crate) fn read(vars: &Vars, phoenix: Option<&str>, host: bool) -> Result<Setup, Error> {
-        let chosen = vars.get("OTEL_TRACES_EXPORTER");
+        let mut warnings = Warnings::default();
         let choices = [("otlp", "otlp"), ("console", "console"), ("none", "none")];
-        let exporters: Vec<_> = chosen
-            .iter()
-            .flat_map(|var| var.list().map(|word| var.choose(word, &choices)))
-            .collect::<Result<_, _>>()?;
-        let asks_otlp = exporters.contains(&"otlp");
-        let phoenix_var = vars.get("PHOENIX_COLLECTOR_ENDPOINT").or(vars.get("ARIZE_PHOENIX_OTLP_ENDPOINT"));
-        let disabled = vars.flag("OTEL_SDK_DISABLED")?.unwrap_or(false);
-        let names_endpoint = phoenix_var.is_some() || (!host && vars.otlp("ENDPOINT").is_some());
-        let endpoint = match (phoenix, phoenix_var, vars.otlp("ENDPOINT")) {
-            (Some(url), ..) => Some(Endpoint::phoenix(Var { name: "with_phoenix", value: url.trim() }, vars)?),
-            _ if disabled || (chosen.is_some() && !asks_otlp) => None,
-            (_, Some(var), _) => Some(Endpoint::phoenix(var, vars)?),
-            (.., var) if host || (var.is_none() && !asks_otlp) => None,
-            (.., var) => Some(Endpoint::otlp(var, vars)?),
+        let listed =
+            vars.get("OTEL_TRACES_EXPORTER").into_iter().flat_map(|var| var.list().map(move |word| (var, word)));
+        let exporters: Vec<_> = listed.filter_map(|(var, word)| warnings.usable(var.choose(word, &choices))).collect();
+        let (exporters_chosen, asks_otlp) = (!exporters.is_empty(), exporters.contains(&"otlp"));
+        let disabled = warnings.usable(vars.flag("OTEL_SDK_DISABLED")).flatten().unwrap_or(false);
+        let (phoenix_var, otlp_var) = (vars.get("PHOENIX_COLLECTOR_ENDPOINT"), vars.otlp("ENDPOINT").next());
+        let names_endpoint = phoenix_var.is_some() || (!host && otlp_var.is_some());
+        let in_code = phoenix.map(|url| Var { name: "with_phoenix", value: bare(url) });
+        let endpoint = match in_code.or(phoenix_var) {
+            _ if disabled || (in_code.is_none() && exporters_chosen && !asks_otlp) => None,
+            Some(var) => Some(Endpoint::phoenix(var, vars, &mut warnings)?),
+            None if host || (otlp_var.is_none() && !asks_otlp) => None,
+            None => Some(Endpoint::otlp(otlp_var, vars, &mut warnings)?),
         };
         let mode = vars.get("JIDO_TRACER_FAILURE_MODE");
         let console = exporters.contains(&"console");
         Ok(Setup {
             disabled,
-            warnings: Vec::new(),
             console_only: console && names_endpoint && endpoint.is_none() && !disabled,
             endpoint,
             console,
-            exporters_chosen: chosen.is_some(),
-            resource: resource(vars)?,
-            sampler: sampler(vars)?,
+            exporters_chosen,
+            resource: resource(vars, &mut warnings),
+            sampler: sampler(vars, &mut warnings),
+            warnings: warnings.0,
             strict_tracers: mode.map_or(Ok(false), |var| var.choice(&[("warn", false), ("strict", true)]))?,
         })
     }
@@ -66,24 +65,23 @@ impl Setup {
     }
 }
 
-fn resource(vars: &Vars) -> Result<Resource, Error> {
-    let listed = vars.get("OTEL_RESOURCE_ATTRIBUTES").map(Var::pairs).transpose()?.unwrap_or_default();
+fn resource(vars: &Vars, warnings: &mut Warnings) -> Resource {
+    let listed = vars.get("OTEL_RESOURCE_ATTRIBUTES").and_then(|var| warnings.usable(var.pairs())).unwrap_or_default();
     let pick = |var: &str, key: &str| {
         let listed = listed.iter().rfind(|(name, _)| *name == key).map(|(_, value)| value.clone());
         vars.get(var).map(|var| var.value.to_owned()).or(listed)
     };
     let (service_key, project_key) = ("service.name", "openinference.project.name");
     let service = pick("OTEL_SERVICE_NAME", service_key).unwrap_or_else(Setup::program);
-    let project = pick("PHOENIX_PROJECT_NAME", project_key).unwrap_or_else(|| service.clone());
-    Ok(Resource::builder_empty()
+    let project = pick("PHOENIX_PROJECT", project_key).unwrap_or_else(|| service.clone());
+    Resource::builder_empty()
         .with_detector(Box::new(TelemetryResourceDetector))
         .with_attributes(listed.iter().map(|(key, value)| KeyValue::new(Key::from(key.to_string()), value.clone())))
         .with_attributes([KeyValue::new(service_key, service), KeyValue::new(project_key, project)])
-        .build())
+        .build()
 }
 
-/// The SDK reads these too, but falls back to sampling everything on a value that it does not know.
-fn sampler(vars: &Vars) -> Result<Sampler, Error> {
+fn sampler(vars: &Vars, warnings: &mut Warnings) -> Sampler {
     let choices = [
         ("always_on", (false, Some(true))),
         ("always_off", (false, Some(false))),
@@ -92,12 +90,13 @@ fn sampler(vars: &Vars) -> Result<Sampler, Error> {
         ("parentbased_always_off", (true, Some(false))),
         ("parentbased_traceidratio", (true, None)),
     ];
-    let (follows_parent, always) =
-        vars.get("OTEL_TRACES_SAMPLER").map_or(Ok((true, Some(true))), |var| var.choice(&choices))?;
+    let chosen = vars.get("OTEL_TRACES_SAMPLER").and_then(|var| warnings.usable(var.choice(&choices)));
+    let (follows_parent, always) = chosen.unwrap_or((true, Some(true)));
+    let mut ratio = || vars.get("OTEL_TRACES_SAMPLER_ARG").and_then(|var| warnings.usable(var.ratio()));
     let root = match always {
         Some(true) => Sampler::AlwaysOn,
         Some(false) => Sampler::AlwaysOff,
-        None => Sampler::TraceIdRatioBased(vars.get("OTEL_TRACES_SAMPLER_ARG").map_or(Ok(1.0), Var::ratio)?),
+        None => Sampler::TraceIdRatioBased(ratio().unwrap_or(1.0)),
     };
-    Ok(if follows_parent { Sampler::ParentBased(Box::new(root)) } else { root })
+    if follows_parent { Sampler::ParentBased(Box::new(root)) } else { root }
 }

@@ -4,42 +4,78 @@ use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
 
-use crate::Error;
+use crate::{Error, Hide};
 
 const NOT_SHOWN: &str = "(not shown)";
+/// Two names for one setting. The first wins, and either finds both.
+const SYNONYMS: [[&str; 2]; 6] = [
+    ["PHOENIX_COLLECTOR_ENDPOINT", "ARIZE_PHOENIX_OTLP_ENDPOINT"],
+    ["PHOENIX_PROJECT", "PHOENIX_PROJECT_NAME"],
+    ["http_proxy", "HTTP_PROXY"],
+    ["https_proxy", "HTTPS_PROXY"],
+    ["all_proxy", "ALL_PROXY"],
+    ["no_proxy", "NO_PROXY"],
+];
+const OTLP_ENDINGS: &str =
+    "ENDPOINT HEADERS PROTOCOL INSECURE COMPRESSION TIMEOUT CERTIFICATE CLIENT_CERTIFICATE CLIENT_KEY";
+const OTHER_NAMES: &str = "JIDO_LOG JIDO_SLOW_MS JIDO_INTERESTING JIDO_KEEP_RATIO JIDO_DEBUG_EVENTS JIDO_REDACT_SENSITIVE \
+    JIDO_TRACER_FAILURE_MODE OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH PHOENIX_API_KEY PHOENIX_CLIENT_HEADERS RUST_LOG NO_COLOR \
+    OTEL_SDK_DISABLED OTEL_SERVICE_NAME OTEL_RESOURCE_ATTRIBUTES OTEL_TRACES_EXPORTER OTEL_TRACES_SAMPLER OTEL_TRACES_SAMPLER_ARG";
+
+/// Every variable that the layer reads.
+fn known_names() -> impl Iterator<Item = String> {
+    let listed = OTHER_NAMES.split(' ').chain(SYNONYMS.concat()).chain(Hide::VARIABLES.map(|(name, _)| name));
+    listed.map(String::from).chain(OTLP_ENDINGS.split(' ').flat_map(otlp_names))
+}
+
+/// The form for traces wins.
+fn otlp_names(ending: &str) -> [String; 2] {
+    ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{ending}"))
+}
+
+fn synonyms(name: &str) -> [&str; 2] {
+    SYNONYMS.into_iter().find(|names| names.contains(&name)).unwrap_or([name; 2])
+}
+
+/// Without spaces around it, or the quotes that `docker run --env-file` and the like leave on.
+pub(super) fn bare(value: &str) -> &str {
+    let value = value.trim();
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|inside| !inside.contains(quote));
+    inside('"').or(inside('\'')).map_or(value, str::trim)
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Vars(HashMap<String, String>);
 
-/// A variable that is set, trimmed.
+/// A variable that is set, with its [`bare`] value.
 #[derive(Clone, Copy)]
 pub(crate) struct Var<'a> {
     pub(crate) name: &'a str,
     pub(crate) value: &'a str,
 }
 
-impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Vars {
-    fn from_iter<I: IntoIterator<Item = (K, V)>>(vars: I) -> Self {
-        Vars(vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
-    }
-}
-
 impl Vars {
     pub(crate) fn of_process() -> Vars {
-        std::env::vars_os()
-            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
-            .collect()
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        Vars(std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect())
     }
 
-    /// Code beats the environment.
+    /// Code beats the environment, under either name of a setting.
     pub(crate) fn with(mut self, over: Vars) -> Result<Vars, Error> {
+        if let Some(name) = over.0.keys().filter(|name| !known_names().any(|known| known == **name)).min() {
+            let distance = |known: &String| strsim::osa_distance(&known.to_uppercase(), &name.to_uppercase());
+            let nearest = known_names().min_by_key(distance).unwrap_or_default();
+            let accepted = format!("no value, as the layer never reads it; did you mean {nearest}?");
+            return Err(Error::setting(name, NOT_SHOWN, accepted));
+        }
+        self.0.retain(|name, _| !synonyms(name).iter().any(|name| over.0.contains_key(*name)));
         self.0.extend(over.0);
         Ok(self)
     }
 
-    /// Every name and value, as they were given.
+    /// Every name and [`bare`] value.
     pub(crate) fn all(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0.iter().map(|(name, value)| (name.as_str(), bare(value)))
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl Into<String>) {
@@ -47,18 +83,28 @@ impl Vars {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Var<'_>> {
-        let (name, value) = self.0.get_key_value(name)?;
-        Some(Var { name, value: value.trim() }).filter(|var| !var.value.is_empty())
+        debug_assert!(known_names().any(|known| known == name), "`with_var` would refuse {name}");
+        let given = synonyms(name).into_iter().filter_map(|name| self.0.get_key_value(name));
+        given.map(|(name, value)| Var { name, value: bare(value) }).find(|var| !var.value.is_empty())
     }
 
-    /// An `OTEL_EXPORTER_OTLP_*` variable, whose form for traces wins.
-    pub(crate) fn otlp(&self, ending: &str) -> Option<Var<'_>> {
-        self.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{ending}"))
-            .or_else(|| self.get(&format!("OTEL_EXPORTER_OTLP_{ending}")))
+    /// The forms of an `OTEL_EXPORTER_OTLP_*` variable that are set, the winner first.
+    pub(crate) fn otlp(&self, ending: &str) -> impl Iterator<Item = Var<'_>> {
+        otlp_names(ending).into_iter().filter_map(|name| self.get(&name))
     }
 
     pub(crate) fn flag(&self, name: &str) -> Result<Option<bool>, Error> {
         self.get(name).map(Var::flag).transpose()
+    }
+}
+
+/// OpenTelemetry specifies a warning for an unusable value of its variables, which then counts as not set.
+#[derive(Default)]
+pub(super) struct Warnings(pub(super) Vec<String>);
+
+impl Warnings {
+    pub(super) fn usable<T>(&mut self, read: Result<T, Error>) -> Option<T> {
+        read.map_err(|error| self.0.push(format!("{error}; going on without that value"))).ok()
     }
 }
 
@@ -114,7 +160,7 @@ impl<'a> Var<'a> {
     }
 
     pub(crate) fn list(self) -> impl Iterator<Item = &'a str> {
-        self.value.split(',').map(str::trim).filter(|item| !item.is_empty())
+        self.value.split(',').map(bare).filter(|item| !item.is_empty())
     }
 
     /// `key=value,key=value`, percent-encoded as OpenTelemetry specifies.

@@ -1,6 +1,6 @@
 //! Endpoints, headers and keys, as people write them.
 
-use crate::common::receiver::Request;
+use crate::common::receiver::{Reply, Request};
 use crate::*;
 
 const PHOENIX: &str = "PHOENIX_COLLECTOR_ENDPOINT";
@@ -29,6 +29,8 @@ fn every_spelling_of_an_endpoint_reaches_the_traces_path() {
             ("URL/v1/traces", "/v1/traces"),
             ("URL/v1/traces/", "/v1/traces"),
             ("  URL \n", "/v1/traces"),
+            ("\"URL\"", "/v1/traces"),
+            (" 'URL/ '\r", "/v1/traces"),
             ("HTTP://127.0.0.1:PORT", "/v1/traces"),
             ("127.0.0.1:PORT", "/v1/traces"),
             ("LOCALHOST:PORT/", "/v1/traces"),
@@ -47,7 +49,7 @@ fn the_endpoint_for_traces_wins_and_is_used_as_it_is() {
 
 #[test]
 fn gzip_is_used_on_request() {
-    for (value, encoding) in [(" GZIP ", Some("gzip")), ("none", None), ("", None)] {
+    for (value, encoding) in [(" GZIP ", Some("gzip")), ("'gzip'", Some("gzip")), ("none", None), ("", None)] {
         let request = request(&[(OTLP, "URL"), ("OTEL_EXPORTER_OTLP_COMPRESSION", value)]);
         assert_eq!(request.headers.get("content-encoding").map(String::as_str), encoding);
     }
@@ -63,7 +65,7 @@ fn headers_are_decoded_and_cannot_mislabel_the_body() {
 
 #[test]
 fn a_phoenix_key_is_sent_as_one_bearer_token() {
-    for key in ["k1", " k1\n", "Bearer k1", "bearer  k1"] {
+    for key in ["k1", " k1\n", "Bearer k1", "bearer  k1", "\"k1\"", "'Bearer k1'"] {
         assert_eq!(request(&[(PHOENIX, "URL"), ("PHOENIX_API_KEY", key)]).headers["authorization"], "Bearer k1");
     }
 }
@@ -95,10 +97,6 @@ fn a_bad_value_is_an_error_that_names_its_variable_and_no_key() {
         "htp://localhost?key=canary",
     ];
     let others = [
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
-        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "5s"),
-        ("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "-1"),
         (HEADERS, "canary"),
         (HEADERS, "a b=canary"),
         (HEADERS, "a=canary%0Ab"),
@@ -142,4 +140,80 @@ fn a_port_that_answers_in_http_2_is_said_to_be_for_grpc() {
     tool("ok");
     until(|| !app.warnings().is_empty());
     assert!(app.warnings()[0].contains("may be a gRPC port"), "{:?}", app.warnings());
+}
+
+#[test]
+fn quotes_are_taken_off_a_whole_value_but_not_from_inside_it() {
+    let headers = request(&[(OTLP, "URL"), (HEADERS, r#"'a=1,b="2"'"#)]).headers;
+    assert_eq!([&*headers["a"], &*headers["b"]], ["1", "\"2\""]);
+    for (key, sent) in [("\"", "\""), ("\"k1'", "\"k1'"), ("k\"1\"", "k\"1\"")] {
+        let headers = request(&[(PHOENIX, "URL"), ("PHOENIX_API_KEY", key)]).headers;
+        assert_eq!(headers["authorization"], format!("Bearer {sent}"));
+    }
+    assert_eq!(request(&[(PHOENIX, "\"\""), (OTLP, "URL/vendor")]).path, "/vendor/v1/traces");
+}
+
+#[test]
+fn an_unusable_choice_or_number_is_one_warning_and_the_default() {
+    for (name, value) in [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "5s"),
+        ("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "-1"),
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_TRACES_EXPORTER", "zipkin,otlp"),
+        ("OTEL_TRACES_SAMPLER", "xray"),
+        ("OTEL_TRACES_SAMPLER_ARG", "1.5"),
+        ("OTEL_SDK_DISABLED", "2"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "team"),
+    ] {
+        let receiver = Receiver::start();
+        let vars = [(OTLP, &*receiver.url()), ("OTEL_TRACES_SAMPLER", "traceidratio"), (name, value)];
+        let logs = common::logged(common::builder(&vars).with_timeout(AMPLE), || tool("ok"));
+        let warnings = logs.with("WARN");
+        assert!(warnings.len() == 1 && warnings[0].contains(&format!("{name} is")), "{name}: {warnings:?}");
+        assert_each_once(&receiver, 1);
+        assert!(!receiver.requests()[0].headers.contains_key("content-encoding"));
+    }
+}
+
+#[test]
+fn an_unusable_form_for_traces_gives_way_to_the_general_one() {
+    let vars = [("OTEL_EXPORTER_OTLP_TRACES_COMPRESSION", "zstd"), ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")];
+    assert_eq!(request(&[vars[0], vars[1], (OTLP, "URL")]).headers["content-encoding"], "gzip");
+}
+
+#[test]
+fn no_otel_variable_stops_a_program_whose_sdk_is_disabled() {
+    let endings = ["ENDPOINT", "HEADERS", "PROTOCOL", "COMPRESSION", "TIMEOUT", "CERTIFICATE", "CLIENT_KEY"];
+    let others = ["TRACES_EXPORTER", "TRACES_SAMPLER", "RESOURCE_ATTRIBUTES"].map(String::from);
+    let names = endings.map(|ending| format!("EXPORTER_OTLP_{ending}")).into_iter().chain(others);
+    let disabled = || common::builder(&[("OTEL_SDK_DISABLED", "TRUE")]);
+    let spoilt = || names.clone().fold(disabled(), |builder, name| builder.with_var(&format!("OTEL_{name}"), "?"));
+    assert!(spoilt().build().is_ok());
+    assert!(spoilt().with_phoenix(Receiver::start().url()).build().is_ok());
+    disabled().with_var("JIDO_REDACT_SENSITIVE", "?").build().unwrap_err();
+}
+
+#[test]
+fn a_phoenix_that_refuses_us_is_said_not_to_have_had_the_otlp_headers() {
+    for (status, name) in [(401, HEADERS), (403, "OTEL_EXPORTER_OTLP_TRACES_HEADERS")] {
+        for headers in ["authorization=canary", ""] {
+            let receiver = Receiver::with(move |_| Reply::Status(status));
+            let app = App::new(to(&receiver).with_var(name, headers));
+            tool("ok");
+            let (.., cause) = undelivered(app.guard.shutdown());
+            assert!(cause.contains("PHOENIX_API_KEY") && !cause.contains("canary"), "{cause}");
+            let hints = [name, "PHOENIX_CLIENT_HEADERS)"].map(|part| cause.contains(part));
+            assert_eq!(hints, [!headers.is_empty(); 2], "{cause}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_the_errors_source() {
+    let vars = [(OTLP, &*Receiver::start().url()), ("OTEL_EXPORTER_OTLP_CERTIFICATE", "no/such/file")];
+    let error = common::builder(&vars).build().unwrap_err().clone();
+    let source: &std::io::Error = std::error::Error::source(&error).unwrap().downcast_ref().unwrap();
+    assert!(source.kind() == std::io::ErrorKind::NotFound && error.to_string().ends_with(&source.to_string()));
 }

@@ -25,9 +25,6 @@ fn a_bad_setting_names_the_variable_its_value_and_what_is_accepted() {
         ("JIDO_TRACER_FAILURE_MODE", "lax", "warn, strict"),
         ("OPENINFERENCE_HIDE_INPUTS", "ture", "true, false"),
         ("OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH", "32k", "whole number"),
-        ("OTEL_TRACES_EXPORTER", "console,zipkin", "otlp, console, none"),
-        ("OTEL_TRACES_SAMPLER", "xray", "always_on"),
-        ("OTEL_SDK_DISABLED", "2", "true, false"),
         ("PHOENIX_COLLECTOR_ENDPOINT", "phoenix", "http://"),
     ] {
         let error = builder(&[(name, value)]).build().unwrap_err();
@@ -68,6 +65,7 @@ fn levels_are_read_as_people_write_them_and_jido_log_wins() {
         ("jido.composer.llm=trace", " Off ", ""),
         ("jido=trace", "jido.composer.llm=off", "agent tool"),
         ("", "jido.composer.llm=info,off", "llm_call"),
+        ("\"jido=trace,hyper=off\"", "'jido.composer.llm=off'", "agent tool"),
         ("", "off,trace", "agent llm_call tool"),
     ] {
         let capture = Capture::with(builder(&[("RUST_LOG", rust_log), ("JIDO_LOG", jido_log)])).unwrap();
@@ -83,7 +81,9 @@ fn code_beats_the_environment() {
 
 #[test]
 fn booleans_take_every_usual_spelling() {
-    for (values, expected) in [(["true", " 1", "YES", "On "], "__REDACTED__"), (["False", "0", "no", ""], "q")] {
+    for (values, expected) in
+        [(["true", " 1", "YES", "On ", "\"true\""], "__REDACTED__"), (["False", "0", "no", "", "''"], "q")]
+    {
         for value in values {
             let capture =
                 run(&[("JIDO_REDACT_SENSITIVE", value)], || drop(info_span!("jido.composer.agent", query = "q")));
@@ -104,19 +104,22 @@ fn the_sampler_and_the_kill_switch_are_honoured() {
 
 #[test]
 fn the_project_defaults_to_the_service_name() {
-    for (project, expected) in [("", "shop"), ("evals", "evals")] {
+    for (project, name, expected) in [("", "", "shop"), ("", "'evals'", "evals"), ("\"first\"", "evals", "first")] {
         let receiver = Receiver::start();
         let url = receiver.url();
         let vars = [
             ("ARIZE_PHOENIX_OTLP_ENDPOINT", &*url),
             ("OTEL_RESOURCE_ATTRIBUTES", "service.name=shop, team=a%20b"),
-            ("PHOENIX_PROJECT_NAME", project),
+            ("PHOENIX_PROJECT", project),
+            ("PHOENIX_PROJECT_NAME", name),
         ];
         logged(builder(&vars), || drop(info_span!("jido.composer.agent")));
         let resource = receiver.requests()[0].decoded().resource_spans.remove(0).resource.unwrap();
         let value =
             |key| format!("{:?}", resource.attributes.iter().find(|attribute| attribute.key == key).unwrap().value);
-        assert!(value("openinference.project.name").contains(expected) && value("team").contains("a b"));
+        assert!(
+            value("openinference.project.name").contains(&format!("({expected:?})")) && value("team").contains("a b")
+        );
     }
 }
 
@@ -136,4 +139,22 @@ fn an_instance_keeps_the_changes_that_later_ones_do_not_replace() {
     });
     let tool = capture.span("t");
     assert_eq!((capture.spans().len(), tool.input(), tool.output()), (1, Some("__REDACTED__"), Some("out")));
+}
+
+#[test]
+fn a_name_that_the_layer_never_reads_is_an_error_that_suggests_the_nearest() {
+    for (given, meant) in [
+        ("PHOENIX_APIKEY", "PHOENIX_API_KEY"),
+        ("jido_log", "JIDO_LOG"),
+        ("JIDO_LOG ", "JIDO_LOG"),
+        ("OPENINFERENCE_HIDE_INPUT", "OPENINFERENCE_HIDE_INPUTS"),
+        ("OTEL_EXPORTER_OTLP_TRACE_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"),
+    ] {
+        let error = builder(&[(given, "canary")]).build().unwrap_err();
+        assert!(matches!(&error, Error::Setting { name, .. } if name == given), "{error}");
+        assert!(
+            error.to_string().ends_with(&format!("mean {meant}?")) && !error.to_string().contains("canary"),
+            "{error}"
+        );
+    }
 }

@@ -18,7 +18,7 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Extensions, Request, Status};
 use tonic_types::StatusExt;
 
-use super::{Answer, TLS, Transport, USER_AGENT, advice};
+use super::{Answer, TLS, Transport, USER_AGENT};
 use crate::Error;
 use crate::config::Endpoint;
 
@@ -55,7 +55,7 @@ impl Transport for Grpc {
     type Request = ExportTraceServiceRequest;
 
     fn new(endpoint: &Endpoint) -> Result<Grpc, Error> {
-        let channel = channel(endpoint).map_err(|cause| Error::start(TLS, cause.source().unwrap_or(&cause)))?;
+        let channel = channel(endpoint).map_err(|cause| Error::start(TLS, cause))?;
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -116,8 +116,7 @@ fn classify(status: &Status, endpoint: &Endpoint) -> Answer {
         | Code::OutOfRange
         | Code::Unavailable
         | Code::DataLoss => Answer::Later(answered, asked),
-        code => {
-            Answer::Failed(answered + advice(matches!(code, Code::Unauthenticated | Code::PermissionDenied), endpoint))
-        }
+        Code::Unauthenticated | Code::PermissionDenied => Answer::Failed(answered + &endpoint.key_advice),
+        _ => Answer::Failed(answered),
     }
 }

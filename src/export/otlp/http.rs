@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use ureq::tls::{self, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
-use super::{Answer, TLS, Transport, USER_AGENT, advice};
+use super::{Answer, TLS, Transport, USER_AGENT};
 use crate::Error;
 use crate::config::Endpoint;
 
@@ -53,6 +53,8 @@ impl Transport for Http {
         let encoder = builder.build().map_err(|cause| Error::start("the OTLP exporter", cause))?;
         let agent = ureq::Agent::config_builder()
             .tls_config(tls_config(endpoint).map_err(|cause| Error::start(TLS, cause))?)
+            // `None` too, or `ureq` would take one from the environment.
+            .proxy(endpoint.proxy.as_ref().map(|proxy| proxy.server.clone()))
             .timeout_global(Some(endpoint.timeout))
             .http_status_as_error(false)
             // A redirect could carry a key to another host.
@@ -111,7 +113,11 @@ impl Transport for Http {
             429 | 502 | 503 | 504 => Answer::Later(answered, header(RETRY_AFTER).and_then(retry_after)),
             400 | 413 | 422 => Answer::Refused(answered),
             404 | 405 => Answer::Failed(answered + " (check the URL's path)"),
-            status => Answer::Failed(answered + advice(matches!(status, 401 | 403), endpoint)),
+            403 | 407 if endpoint.proxy.as_ref().is_some_and(|proxy| proxy.answers) => {
+                Answer::Failed(answered + " (check the proxy's rules and credentials, or list the host in NO_PROXY)")
+            }
+            401 | 403 => Answer::Failed(answered + &endpoint.key_advice),
+            _ => Answer::Failed(answered),
         }
     }
 }

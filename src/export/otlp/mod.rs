@@ -127,7 +127,7 @@ impl<T: Transport> Destination for Otlp<T> {
     fn send(&mut self, shared: &Shared) -> Result<(), Refusal> {
         self.encode_slice();
         let Pending { request, spans, error, .. } = std::mem::take(&mut self.next);
-        let url = self.endpoint.shown();
+        let url = self.endpoint.route();
         let told = |what: &str| format!("{url} {}", text::printable(what, 300));
         if let Some(error) = error {
             return Err(Refusal::Failed(told(&error)));
@@ -170,14 +170,5 @@ impl<T: Transport> Destination for Otlp<T> {
             }
         }
         Err(Refusal::Abandoned)
-    }
-}
-
-/// The first thing to check after an answer that a retry cannot mend.
-fn advice(is_about_keys: bool, endpoint: &Endpoint) -> &'static str {
-    match (is_about_keys, endpoint.is_phoenix) {
-        (true, true) => " (check PHOENIX_API_KEY)",
-        (true, false) => " (check OTEL_EXPORTER_OTLP_HEADERS)",
-        (false, _) => "",
     }
 }

@@ -162,3 +162,10 @@ fn the_whole_life_of_a_layer_fits_inside_a_current_thread_runtime() {
     });
     assert_eq!(collector.spans().len(), 2);
 }
+
+#[test]
+fn proxy_variables_are_not_read() {
+    // Nothing is sent. Over HTTP, this value is an error.
+    let build = |protocol| builder(protocol, "http://traces.invalid").with_var("ALL_PROXY", "ftp://127.0.0.1").build();
+    assert!(build("grpc").is_ok() && build("http/protobuf").is_err());
+}

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
@@ -131,4 +132,68 @@ fn a_file_without_a_usable_certificate_is_an_error_at_once() {
             assert!(error.contains("OTEL_EXPORTER_OTLP_"), "{protocol}: {error}");
         }
     });
+}
+
+#[test]
+fn a_client_certificate_and_key_that_do_not_fit_are_an_error_at_once() {
+    let (certificate, key) = Authority::new().issue("client");
+    let (certificate, key) = (certificate.pem(), key.serialize_pem());
+    let pem = |label, body| format!("-----BEGIN {label}-----\n{body}\n-----END {label}-----\n");
+    on_both_transports(|protocol, address, _| {
+        for (certificate, key, blamed) in [
+            (&certificate, &KeyPair::generate().unwrap().serialize_pem(), "CLIENT_KEY"),
+            (&certificate, &pem("PRIVATE KEY", "AAAA"), "CLIENT_KEY"),
+            (&certificate, &pem("ENCRYPTED PRIVATE KEY", "AAAA"), "CLIENT_KEY"),
+            (&pem("CERTIFICATE", "AAAA"), &key, "CLIENT_CERTIFICATE"),
+            (&pem("CERTIFICATE", "!!"), &key, "CLIENT_CERTIFICATE"),
+        ] {
+            let built = builder(protocol, &format!("https://{address}"))
+                .with_var("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", file("client", certificate.clone()))
+                .with_var("OTEL_EXPORTER_OTLP_CLIENT_KEY", file("key", key.clone()))
+                .build();
+            let error = built.map(drop).unwrap_err();
+            assert!(matches!(error, tracing_jido::Error::Setting { .. }), "{protocol}: {error}");
+            assert!(error.to_string().contains(blamed), "{protocol}: {error}");
+        }
+    });
+}
+
+#[test]
+fn only_true_turns_tls_off_for_grpc() {
+    let (authority, collector) = (Authority::new(), Collector::start());
+    let secure = authority.front("127.0.0.1", collector.address, false).replace("https://", "");
+    let plain = collector.address.to_string();
+    for (insecure, address) in [("True", &plain), ("false", &secure), ("1", &secure), ("yes", &secure), ("0", &secure)]
+    {
+        let builder = builder("grpc", address).with_var("OTEL_EXPORTER_OTLP_INSECURE", insecure);
+        let (guard, _default) = install(builder.with_var(AUTHORITY, file("ca", authority.0.pem())));
+        tool("ok");
+        guard.shutdown().expect(insecure);
+    }
+    assert_eq!(collector.spans().len(), 5);
+}
+
+#[test]
+fn https_is_tunnelled_through_a_proxy_and_a_refusal_inside_is_the_receivers() {
+    let (authority, receiver) = (Authority::new(), Receiver::scripted([receiver::Reply::Status(403)]));
+    let target = authority.front("traces.invalid", receiver.address(), false).replace("https://", "");
+    let listener = SERVERS.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let proxy = listener.local_addr().unwrap().to_string();
+    SERVERS.spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let (mut head, mut server) = (Vec::new(), TcpStream::connect(&target).await.unwrap());
+            while !head.ends_with(b"\r\n\r\n") {
+                head.push(client.read_u8().await.unwrap());
+            }
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+        }
+    });
+    let builder = builder("", "https://traces.invalid").with_var("HTTPS_PROXY", proxy);
+    let (guard, _default) = install(builder.with_var(AUTHORITY, file("ca", authority.0.pem())));
+    tool("refused");
+    assert!(guard.flush().unwrap_err().to_string().contains("check OTEL_EXPORTER_OTLP_HEADERS"));
+    tool("taken");
+    guard.flush().unwrap();
+    assert!(receiver.saw("taken"));
 }
