@@ -66,6 +66,10 @@ impl<H> Builder<H> {
         self
     }
 
+    pub(crate) fn vars(&self) -> Result<Vars, Error> {
+        self.options.env.clone().unwrap_or_else(Vars::of_process).with(self.options.overrides.clone())
+    }
+
     /// Sends to a Phoenix, given as its base URL or with `/v1/traces`.
     pub fn with_phoenix(self, url: impl Into<String>) -> Self {
         self.with(|options| options.phoenix = Some(url.into()))
@@ -78,7 +82,7 @@ impl<H> Builder<H> {
 
     /// Sets the Phoenix project, which defaults to the service name.
     pub fn with_project(self, name: impl Into<String>) -> Self {
-        self.with_var("PHOENIX_PROJECT_NAME", name)
+        self.with_var("PHOENIX_PROJECT", name)
     }
 
     /// Sets the service name, which defaults to the name of the program.
@@ -148,11 +152,12 @@ impl<H> Builder<H> {
     }
 
     /// Sets any one of the environment variables that the layer reads, for this layer only.
+    /// Any other name makes [`build`](Self::build) fail.
     pub fn with_var(self, name: &str, value: impl Into<String>) -> Self {
         self.with(|options| options.overrides.set(name, value))
     }
 
-    /// Ignores the process's environment.
+    /// Ignores the process's environment, including its proxies and the `RUST_LOG` of [`init`](Self::init)'s logger.
     pub fn without_env(self) -> Self {
         self.with(|options| options.env = Some(Vars::default()))
     }

@@ -123,7 +123,8 @@ pub fn builder() -> Builder {
 
 /// Installs the layer and a `fmt` logger as the global subscriber, for a program that has none.
 ///
-/// The logger follows `RUST_LOG` (errors only, if unset), sees no payloads, and always shows this crate's own lines.
+/// The logger writes to stderr, follows `RUST_LOG` (errors only, if unset), sees no payloads, and always shows this
+/// crate's own lines. It also takes the records of the `log` crate, unless a logger such as `env_logger` was set first.
 ///
 /// # Errors
 ///

@@ -182,7 +182,7 @@ fn without_feedback_from_an_exporter_that_logs() {
             (0..5).for_each(|_| guard.flush().unwrap());
             assert_eq!((CALLS.load(Relaxed), guard.stats().exported), (1, 1));
         });
-    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("exporting"), "{output:?}");
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("exporting"), "{output:?}");
     assert_eq!((receiver.attempts(), receiver.spans().len()), (1, 1));
 }
 
@@ -242,5 +242,6 @@ fn the_console_draws_them_as_plain_text() {
         "├─ TOOL forecast | error: down",
         "└─ TOOL alerts | no result (to record one later, declare its field as `Empty`)",
     ];
-    assert_eq!(drawn.lines().map(without_time).collect::<Vec<_>>(), expected);
+    let rows = drawn.lines().filter(|line| !line.contains(" jido: "));
+    assert_eq!(rows.map(without_time).collect::<Vec<_>>(), expected);
 }
