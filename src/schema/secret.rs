@@ -11,6 +11,7 @@ const ENDINGS: &[&str] = &[
     "signingkey",
     "encryptionkey",
     "subscriptionkey",
+    "masterkey",
     "authorization",
     "password",
     "passwd",
@@ -29,6 +30,10 @@ const ENDINGS: &[&str] = &[
     "securitytoken",
 ];
 
+/// What else the `TOKEN` of a variable's name can be: a place in a list, or a piece of text.
+const OTHER_TOKENS: &[&str] =
+    &["PAGE", "PAGINATION", "NEXT", "CONTINUATION", "SYNC", "MAX", "PER", "START", "END", "STOP", "BOS", "EOS", "PAD"];
+
 /// Whether `text` ends in the name of a secret.
 #[inline]
 pub(crate) fn is_secret_key(text: &[u8]) -> bool {
@@ -37,7 +42,20 @@ pub(crate) fn is_secret_key(text: &[u8]) -> bool {
     if !matches!(&[a | 0x20, b | 0x20], b"ey" | b"on" | b"rd" | b"wd" | b"se" | b"et" | b"en") {
         return false;
     }
-    let letters =
-        text.iter().rev().take(32).filter(|b| !matches!(b, b'_' | b'-' | b'.' | b' ')).map(u8::to_ascii_lowercase);
-    ENDINGS.iter().any(|ending| letters.clone().take(ending.len()).eq(ending.bytes().rev()))
+    let mut letters = [0; 20];
+    let from_end = text.iter().rev().take(32).filter(|b| !matches!(b, b'_' | b'-' | b'.' | b' '));
+    letters.iter_mut().rev().zip(from_end).for_each(|(letter, b)| *letter = b.to_ascii_lowercase());
+    ENDINGS.iter().any(|ending| letters.ends_with(ending.as_bytes())) || is_id_token(text) || is_token_variable(text)
+}
+
+/// OpenID's `id_token` needs a word of its own, or `invalid_token` would be one.
+fn is_id_token(name: &[u8]) -> bool {
+    let owner = [&b"id_token"[..], b"ID_TOKEN", b"id-token", b"idToken"].iter().find_map(|end| name.strip_suffix(*end));
+    owner.is_some_and(|owner| !owner.last().is_some_and(u8::is_ascii_alphanumeric)) || name.ends_with(b"IdToken")
+}
+
+/// As in `GITHUB_TOKEN`.
+fn is_token_variable(name: &[u8]) -> bool {
+    let owner = name.strip_suffix(b"_TOKEN").and_then(|owner| owner.rsplit(|b| !b.is_ascii_alphanumeric()).next());
+    owner.is_some_and(|owner| !owner.is_empty() && !OTHER_TOKENS.iter().any(|other| other.as_bytes() == owner))
 }

@@ -8,6 +8,8 @@ mod canaries;
 mod logs;
 mod mask;
 mod secrets;
+mod secrets_forms;
+mod secrets_properties;
 mod switches;
 
 use common::receiver::Receiver;

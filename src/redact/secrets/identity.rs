@@ -1,0 +1,94 @@
+//! The values of this process's secret variables, which are hidden wherever they turn up.
+
+use memchr::memmem::Finder;
+
+use super::bytes::Bytes;
+use super::cues::Cue;
+use super::names::Kind;
+use super::scan::Scan;
+use super::words;
+use crate::util::text::backslashes_before;
+
+/// A shorter value may well be a word that has other uses.
+const MIN_CHARS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct KnownValues(Vec<Known>);
+
+struct Known {
+    value: Box<[u8]>,
+    /// Finds the longest part of the value that JSON does not escape.
+    plain_part: Finder<'static>,
+    plain_start: usize,
+}
+
+impl KnownValues {
+    pub(super) fn new<'v>(variables: impl Iterator<Item = (&'v str, &'v str)>) -> Self {
+        let secrets =
+            variables.map(|(name, value)| (name, unquoted(value))).filter(|(name, value)| is_secret(name, value));
+        KnownValues(secrets.map(|(_, value)| Known::new(value.as_bytes())).collect())
+    }
+
+    #[inline]
+    pub(super) fn add_cues(&self, text: &[u8], cues: &mut Vec<(usize, Cue)>) {
+        for (index, known) in self.0.iter().enumerate().filter(|(_, known)| known.value.len() <= text.len()) {
+            let mut from = 0;
+            while let Some(found) = known.plain_part.find(&text[from..]) {
+                cues.push((from + found, Cue::Known(index)));
+                from += found + 1;
+            }
+            // A value with no plain part is all escapes, once it is encoded.
+            if !is_plain(known.plain_part.needle().at(0)) {
+                cues.extend(memchr::memchr_iter(b'\\', text).map(|at| (at, Cue::Escape)));
+            }
+        }
+    }
+
+    /// Hides the value if the whole of it, as it is, surrounds the cue at `at`.
+    pub(super) fn hide(&self, scan: &mut Scan<'_>, index: usize, at: usize, is_in_string: bool) {
+        let (text, Known { value, plain_start, .. }) = (scan.text, &self.0[index]);
+        let Some(start) = at.checked_sub(*plain_start).filter(|&start| text[start..].starts_with(value)) else {
+            return;
+        };
+        let end = start + value.len();
+        let is_json = matches!(text.up_to(64).trim_ascii_start(), [b'{' | b'[', ..]) && text.len() > value.len();
+        if is_json && !is_in_string && words::is_number(value) {
+            let is_numeric = |b: u8| b.is_ascii_digit() || b"+-.eE".contains(&b);
+            if !scan.has_just_hidden(at) {
+                scan.hide_quoted(text.skip_back(start, usize::MAX, is_numeric)..text.skip(end, is_numeric), Some(0));
+            }
+        } else if is_json && matches!(**value, [b'{' | b'[', ..]) && value.contains(&b'"') {
+            scan.hide_quoted(start..end, Some(0));
+        } else if !is_in_string || [start, end].iter().all(|&at| backslashes_before(text, at) == 0) {
+            // Beside a backslash it may be half of an escape, so that is left to the decoded string.
+            scan.hide(start..end);
+        }
+    }
+}
+
+impl Known {
+    fn new(value: &[u8]) -> Known {
+        let runs = (0..value.len()).filter(|&at| !is_plain(value.before(at))).map(|at| at..value.skip(at, is_plain));
+        let plain = runs.max_by_key(|run| run.len()).filter(|run| !run.is_empty()).unwrap_or(0..value.len());
+        Known { value: value.into(), plain_start: plain.start, plain_part: Finder::new(&value[plain]).into_owned() }
+    }
+}
+
+fn is_plain(b: u8) -> bool {
+    matches!(b, b' '..=b'~') && !b"\"\\/".contains(&b)
+}
+
+/// An env file may leave its quotes, or a line break, on a value.
+fn unquoted(value: &str) -> &str {
+    let value = value.trim();
+    ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let suits_name = match Kind::of(name.as_bytes()) {
+        Some(Kind::Secret) => true,
+        Some(Kind::Token | Kind::Key | Kind::Bearer | Kind::Cookie) => words::is_credential(value.as_bytes()),
+        Some(Kind::Abbreviation | Kind::Signature) | None => false,
+    };
+    suits_name && value.chars().count() >= MIN_CHARS && !words::is_stand_in(value.as_bytes())
+}

@@ -1,0 +1,200 @@
+//! The ways in which a value is tied to a name.
+
+use super::bytes::{Bytes, is_dotted, is_identifier};
+use super::names::{Kind, Name};
+use super::scan::Scan;
+use super::strings::{self, Literal, Quote};
+use super::values::{self, Tie};
+use super::{structures, words};
+
+/// Hides the value that belongs to `name`, if there is one and it is a secret.
+pub(super) fn hide_value_of(scan: &mut Scan<'_>, name: &Name<'_>) {
+    let text = scan.text;
+    if name.kind == Kind::Signature && !name.is_parameter() {
+        return;
+    }
+    if let Some((tie, at)) = separator(text, name) {
+        after_separator(scan, name, tie, at);
+    } else if let Some(at) = value_field(text, name) {
+        values::hide(scan, name, Tie::Config, at);
+    } else if name.quote.is_some() {
+        second_of_pair(scan, name);
+    } else if name.before.ends_with(b"<") || name.before.ends_with(b":") {
+        element_content(scan, name);
+    } else if text.skip_blanks(name.end) > name.end {
+        after_blank(scan, name);
+    }
+}
+
+/// The `:` or `=` after `name`, and the position after it.
+fn separator(text: &[u8], name: &Name<'_>) -> Option<(Tie, usize)> {
+    // As in `env["KEY"] = …`, `user[password]=…` and Markdown.
+    let end = text.skip(name.end, |b| b"]*`".contains(&b));
+    let at = if name.quote.is_some() { text.skip_space(end) } else { text.skip_blanks(end) };
+    let is_in_path = matches!(name.before, [.., b':'] | [.., b'!'..=b'~', b'/']);
+    let is_in_ternary = name.quote.is_some() && name.before.ends_with(b"? ");
+    match text.rest(at) {
+        [b'=', b'=', ..] | [b':', b':', ..] | [b':', b'/', b'/', ..] => None,
+        [b'=', b'>', ..] => (name.quote.is_some() || name.before.ends_with(b" :")).then_some((Tie::Assignment, at + 2)),
+        [b':' | b'?', b'=', ..] => Some((Tie::Assignment, at + 2)),
+        [b'=', next, ..] if at == end && *next != b' ' => Some((Tie::Equals, at + 1)),
+        [b'=', ..] => Some((Tie::Assignment, at + 1)),
+        [b':', b'-', ..] if name.before.ends_with(b"${") => Some((Tie::Config, at + 2)),
+        [b':', ..] if is_in_ternary || (name.quote.is_none() && is_in_path) || name.before.ends_with(b"${") => None,
+        [b':', b'*', b'*', b' ', ..] => Some((Tie::Colon, at + 3)),
+        [b':', ..] => Some((Tie::Colon, at + 1)),
+        _ => None,
+    }
+}
+
+fn after_separator(scan: &mut Scan<'_>, name: &Name<'_>, tie: Tie, at: usize) {
+    let text = scan.text;
+    let at = text.skip_blanks(at);
+    let next = text.skip_space(at);
+    if tie != Tie::Colon {
+        values::hide(scan, name, tie, at);
+    } else if name.quote.is_some() {
+        values::hide(scan, name, tie, next);
+    } else if next > at && text.rest(next).starts_with(b"value:") {
+        values::hide(scan, name, Tie::Config, text.skip_blanks(next + "value:".len()));
+    } else if next > at || text.rest(at).up_to(text.skip(at, |b| b"|>+-".contains(&b)) - at + 1).ends_with(b"\n") {
+        structures::hide_block(scan, name, at);
+    } else if let Some(value) = after_type(text, at) {
+        values::hide(scan, name, Tie::Declaration, value);
+    } else {
+        values::hide(scan, name, tie, at);
+    }
+}
+
+/// Where the value starts in `password: str = …`.
+fn after_type(text: &[u8], at: usize) -> Option<usize> {
+    let end = text.up_to(at + 48).skip(at, |b| is_identifier(b) || b"&':.[]<>|; ".contains(&b));
+    let is_type = text.rest(end - 1).starts_with(b" = ")
+        && (words::is_variable(words::head(text, at)) || !words::is_password(words::head(text, at)));
+    is_type.then_some(end + 2)
+}
+
+/// Where the value starts if `name` is itself a value, as in `name: DB_PASSWORD` with `value: …` among the next fields.
+fn value_field(text: &[u8], name: &Name<'_>) -> Option<usize> {
+    let label = &name.before[..name.before.skip_back(name.before.len(), 8, |b| b" :=>\"'\\".contains(&b))];
+    if !label.ends_in_one_of(&["name", "key"]) || !b":=>".contains(&name.previous()) {
+        return None;
+    }
+    let near = text.up_to(name.end + 256);
+    let mut at = name.end;
+    if near.rest(at).starts_with(b"</") {
+        at = near.skip_space(near.skip(at, |b| b != b'>') + 1);
+        return near.rest(at).up_to(7).eq_ignore_ascii_case(b"<value>").then_some(at + 7);
+    }
+    for _ in 0..3 {
+        let key_at = near.skip_space(near.skip(near.skip_space(at), |b| b == b','));
+        let (key, key_end) = scalar(near, key_at)?;
+        let separator = near.skip_space(key_end);
+        if !b":=".contains(&near.at(separator)) {
+            return None;
+        }
+        let value_at = text.skip_blanks(separator + 1);
+        if key.is_one_of(&["value", "ParameterValue"]) {
+            return Some(value_at);
+        }
+        at = scalar(near, value_at)?.1;
+    }
+    None
+}
+
+/// The string or word at `at`, and the position after it.
+fn scalar(text: &[u8], at: usize) -> Option<(&[u8], usize)> {
+    match Literal::at(text, at) {
+        Some(literal) => Some((&text[literal.content.clone()], literal.end())),
+        None => {
+            let end = text.skip(at, is_dotted);
+            is_identifier(text.at(at)).then(|| (&text[at..end], end))
+        }
+    }
+}
+
+/// As in `[["Authorization", "…"]]`, `["--password", "…"]` and `header("x-api-key", "…")`.
+fn second_of_pair(scan: &mut Scan<'_>, name: &Name<'_>) {
+    let text = scan.text;
+    let comma = text.skip_space(name.end);
+    let at = text.skip_space(comma + 1);
+    let Some(second) = (text.at(comma) == b',').then(|| Literal::at(text, at)).flatten() else { return };
+    let closer = text.at(text.skip_space(text.skip(second.end(), |b| b == b',')));
+    let is_pair = b"[(".contains(&name.previous()) && b"])".contains(&closer);
+    let second = &text[second.content];
+    // A schema's `required` is a list of names too.
+    let is_sure = match is_pair {
+        true => {
+            (is_in_list(name) && Kind::of(second).is_none()) || words::is_password(second) || values::has_scheme(second)
+        }
+        false => name.is_flag() && !second.starts_with(b"-") && text.at(text.skip_space(at + second.len() + 2)) != b':',
+    };
+    if is_sure && !(name.is_flag() && second.starts_with(b"-")) {
+        values::hide_literal(scan, name, at);
+    }
+}
+
+/// Whether the bracket before `name` opens an item of a list.
+fn is_in_list(name: &Name<'_>) -> bool {
+    let mut marks = name.before.iter().rev().take(256).filter(|b| !b.is_ascii_whitespace()).skip(1);
+    matches!((marks.next(), marks.next()), (Some(b'['), _) | (Some(b','), Some(b']' | b')')))
+}
+
+/// As in `<password>…</password>`, with or without attributes.
+fn element_content(scan: &mut Scan<'_>, name: &Name<'_>) {
+    let text = scan.text;
+    let tag_end = text.up_to(name.end + 256).skip(name.end, |b| !b"<>\n".contains(&b));
+    if text.at(tag_end) != b'>' {
+        return;
+    }
+    let start = text.skip_space(tag_end + 1);
+    let is_cdata = text.rest(start).starts_with(b"<![CDATA[");
+    let start = if is_cdata { start + "<![CDATA[".len() } else { start };
+    let end = text.skip(start, |b| !b"<>\n".contains(&b));
+    let (content, after) = (text[start..end].trim_ascii_end(), text.rest(text.skip_space(end)));
+    let closing_tag = after.up_to(name.word.len() + 16).split(|&b| b == b'>').next().unwrap_or_default();
+    let content = match content.strip_suffix(b"]]") {
+        Some(content) if is_cdata => content,
+        _ if closing_tag.starts_with(b"</") && closing_tag.ends_with(name.word) => content,
+        _ => return,
+    };
+    scan.inside(start..start + content.len(), &strings::decode(content), |inner| values::hide_content(inner, name));
+}
+
+/// As in `--password …`, `ENV API_KEY …`, a `.netrc`, SQL, and sentences such as `the password is …`.
+fn after_blank(scan: &mut Scan<'_>, name: &Name<'_>) {
+    let text = scan.text;
+    let mut at = text.skip_blanks(name.end);
+    let word = words::head(text, at);
+    let is_directive = match name.word {
+        b"password" => is_netrc(name),
+        b"PASSWORD" => Quote::at(text, at).is_some(),
+        b"requirepass" | b"masterauth" => name.indent().is_some(),
+        _ => name.is_variable() && name.previous_word().is_one_of(&["env", "setenv", "setx"]),
+    };
+    if is_directive {
+        return values::hide(scan, name, Tie::Config, at);
+    }
+    if name.is_flag() {
+        if !word.starts_with(b"-") && !name.word.starts_with(b"--no-") && text.at(name.end + 1) != b' ' {
+            values::hide(scan, name, Tie::Flag, at);
+        }
+        return;
+    }
+    let mut tie = Tie::Mention;
+    for _ in 0..2 {
+        let end = text.skip(at, |b| b.is_ascii_lowercase());
+        if text[at..end].is_one_of(words::LINKING_WORDS) && b": ".contains(&text.at(end)) {
+            (tie, at) = (Tie::Sentence, text.skip_blanks(end + 1));
+        }
+    }
+    values::hide(scan, name, tie, at);
+}
+
+/// Whether `name` comes straight after `machine HOST login USER`.
+fn is_netrc(name: &Name<'_>) -> bool {
+    let near = name.before.rest(name.before.len().saturating_sub(256));
+    let mut words = near.rsplit(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let [_user, login, host, machine] = std::array::from_fn(|_| words.next().unwrap_or_default());
+    login == b"login" && (machine.ends_with(b"machine") || host == b"default")
+}

@@ -1,0 +1,67 @@
+//! Credentials in a URL, other than in its query.
+
+use std::ops::Range;
+
+use super::bytes::{Bytes, is_base64_url};
+use super::scan::Scan;
+use super::words;
+
+const SLASHES: &str = "://";
+
+/// Addresses whose path is the secret.
+const WEBHOOKS: &[&str] = &["hooks.slack.com/services/", "discord.com/api/webhooks/", "discordapp.com/api/webhooks/"];
+
+/// Whether the URL whose `://` starts `rest` may hold a secret.
+pub(super) fn is_cue(rest: &[u8]) -> bool {
+    let address = address(rest, SLASHES.len());
+    address.contains(&b'@') || WEBHOOKS.iter().any(|hook| address.starts_with(hook.as_bytes()))
+}
+
+/// The rest of the URL, up to any next one inside it.
+fn address(text: &[u8], start: usize) -> &[u8] {
+    let rest = text.rest(start);
+
+    let is_end = |&at: &usize| rest[at] <= b' ' || rest[at] == b'"' || rest[at..].starts_with(SLASHES.as_bytes());
+    &rest[..(0..rest.len()).find(is_end).unwrap_or(rest.len())]
+}
+
+pub(super) fn hide_credentials(scan: &mut Scan<'_>, at: usize) {
+    let start = at + SLASHES.len();
+    let address = address(scan.text, start);
+    let secret = match WEBHOOKS.iter().find(|hook| address.starts_with(hook.as_bytes())) {
+        Some(hook) => {
+            let path = hook.len()..address.skip(hook.len(), |b| is_base64_url(b) || b == b'/');
+            Some(path).filter(|path| path.len() >= 24)
+        }
+        None => user_info(address),
+    };
+    if let Some(secret) = secret.filter(|secret| !words::is_stand_in(&address[secret.clone()])) {
+        scan.hide(start + secret.start..start + secret.end);
+    }
+}
+
+/// The password, or a token in the place of the user. People do not encode a password's `@`, `/` or `#`.
+fn user_info(address: &[u8]) -> Option<Range<usize>> {
+    let ends_host = |b: u8| b"/?#".contains(&b);
+    let colon = address.skip(0, |b| b != b':' && b != b'[' && !ends_host(b));
+    let user = address[..colon].split(|&b| b == b'@').next().unwrap_or_default();
+    let is_token = words::is_credential(user);
+    if address.at(colon) != b':' || address.rest(colon + 1).starts_with(b"@") {
+        return (is_token && address.contains(&b'@')).then_some(0..user.len());
+    }
+    let port_end = address.skip(colon + 1, |b| b.is_ascii_digit());
+    let has_port = port_end > colon + 1 && b"/?#,;'\\".contains(&address.at(port_end));
+    let first_at = address.skip(colon, |b| b != b'@');
+    let host_end = address.skip(first_at, |b| !ends_host(b) && !b",;'\\".contains(&b));
+    let end = address[..host_end].iter().rposition(|&b| b == b'@')?;
+    (end > colon && !has_port).then_some(colon + 1..end)
+}
+
+/// As in Go's `user:password@tcp(host)/db`, whose `@` is at `at`.
+pub(super) fn hide_dsn_password(scan: &mut Scan<'_>, at: usize) {
+    let text = scan.text;
+    let start = text.skip_back(at, words::JUDGED_LEN, |b| b > b' ' && !b":\"'`".contains(&b));
+    if text.before(start) == b':' && !text.rest(start).starts_with(b"//") && !words::is_stand_in(&text[start..at]) {
+        scan.hide(start..at);
+    }
+}

@@ -1,0 +1,206 @@
+//! What a word looks like: a credential, a password, or something that only stands for one.
+
+use super::bytes::{Bytes, is_alphanumeric, is_base64, is_dotted, is_identifier};
+use crate::util::text::REDACTED;
+
+/// How much of a word is read to judge it. A bound keeps time linear where words run into each other.
+pub(super) const JUDGED_LEN: usize = 96;
+
+const MIN_CREDENTIAL_LEN: usize = 16;
+
+/// The shortest run of letters and digits that can be told from a word. A UUID ends in one.
+const MIN_RANDOM_LEN: usize = 12;
+
+/// Literals, types and statements, which follow a secret's name in code, and what tools print for a missing value.
+#[rustfmt::skip]
+const KEYWORDS: &[&str] = &[
+    "true", "false", "null", "nil", "none", "undefined", "nan", "yes", "no", "on", "off", "str", "string", "bytes",
+    "int", "integer", "number", "bool", "boolean", "any", "unknown", "object", "text", "varchar", "u8", "u16", "u32",
+    "u64", "u128", "i32", "i64", "required", "optional", "return", "pass", "break", "continue", "raise", "await", "new",
+    "redacted", "hidden", "sensitive", "masked", "unset", "empty", "missing",
+];
+
+/// What a sentence puts between a secret's name and the secret.
+pub(super) const LINKING_WORDS: &[&str] = &["is", "was", "to", "provided", "given", "supplied", "used"];
+
+/// As in `DB_PASSWORD`.
+pub(super) fn is_variable(word: &[u8]) -> bool {
+    !word.is_empty() && word.iter().all(|&b| is_identifier(b) && !b.is_ascii_lowercase())
+}
+
+pub(super) fn is_keyword(word: &[u8]) -> bool {
+    word.is_one_of(KEYWORDS)
+}
+
+/// Whether it could be a word of some language, or a name in code.
+pub(super) fn is_plain(word: &[u8]) -> bool {
+    word.iter().all(|&b| b.is_ascii_alphabetic() || !b.is_ascii() || b"_-.".contains(&b))
+}
+
+pub(super) fn is_number(word: &[u8]) -> bool {
+    word.iter().any(u8::is_ascii_digit) && str::from_utf8(word).is_ok_and(|word| word.parse::<f64>().is_ok())
+}
+
+/// As in `hunter2`.
+pub(super) fn is_password(word: &[u8]) -> bool {
+    let has_both = word.iter().any(u8::is_ascii_digit) && word.iter().any(u8::is_ascii_alphabetic);
+    word.len() >= 6 && has_both && !word.contains(&b' ') && !is_path(word)
+}
+
+pub(super) fn is_credential(word: &[u8]) -> bool {
+    word.len() >= MIN_CREDENTIAL_LEN
+        && word.iter().all(|&b| is_dotted(b) || is_base64(b) || b"~:%|!".contains(&b))
+        && word.split(|&b| !is_alphanumeric(b)).any(is_random)
+        && !has_extension(word)
+        && !word.has("::")
+}
+
+/// Tells a run of letters and digits that a machine made from one like `Sha256WithRsaEncryption`.
+fn is_random(run: &[u8]) -> bool {
+    run.len() >= MIN_RANDOM_LEN
+        && (run.iter().filter(|b| b.is_ascii_digit()).count() >= 4 || turns(run) * 4 > run.len())
+}
+
+/// Tells the start of a generated password from a name like `b64decode`.
+fn is_jumbled(word: &[u8]) -> bool {
+    word.iter().any(u8::is_ascii_digit) && turns(word) * 3 > word.len()
+}
+
+/// How often it goes to or from a digit, or to a capital.
+fn turns(word: &[u8]) -> usize {
+    let is_turn = |[a, b]: &&[u8; 2]| {
+        a.is_ascii_digit() != b.is_ascii_digit() || (a.is_ascii_lowercase() && b.is_ascii_uppercase())
+    };
+    word.array_windows().filter(is_turn).count()
+}
+
+/// Whether a credential may be among the next few words, before a sentence goes on. Escapes count as the gaps that they stand for.
+pub(super) fn has_random_word_soon(text: &[u8], mut at: usize) -> bool {
+    for _ in 0..10 {
+        at = text.skip(at, |b| !is_alphanumeric(b));
+        while let tail @ 1.. = text.escape_tail(at) {
+            at = text.skip(at + tail, |b| !is_alphanumeric(b));
+        }
+        let end = text.up_to(at + JUDGED_LEN).skip(at, is_alphanumeric);
+        if is_random(&text[at..end]) {
+            return true;
+        }
+        let is_spaced = text.before(at) == b' ' && text.at(end) == b' ' && text.at(end + 1).is_ascii_lowercase();
+        if is_spaced && !text[at..end].is_one_of(LINKING_WORDS) && text.at(at).is_ascii_lowercase() {
+            return false;
+        }
+        at = end;
+    }
+    false
+}
+
+/// A hash, a UUID, an object's path, or an id with its type in front, as in `user_01H…`.
+pub(super) fn is_id(word: &[u8]) -> bool {
+    let prefix = word.skip(0, |b| b.is_ascii_lowercase());
+    let body = if matches!(word.at(prefix), b'_' | b'-') { word.rest(prefix + 1) } else { word };
+    let is_ulid = body.len() == 26 && body.starts_with(b"0") && is_variable(body);
+    let is_namespaced = prefix >= 3 && matches!(word.at(prefix), b':' | b'/');
+    is_ulid || is_namespaced || body.iter().all(|&b| b.is_ascii_hexdigit() || b == b'-')
+}
+
+pub(super) fn is_path(word: &[u8]) -> bool {
+    let has_path_letters = |part: &[u8]| part.iter().all(|&b| is_dotted(b) || b" /\\".contains(&b));
+    match word {
+        [b'.' | b'~', b'/', rest @ ..]
+        | [b'.', b'.', b'/', rest @ ..]
+        | [b'A'..=b'Z', b':', b'\\' | b'/', rest @ ..] => has_path_letters(rest),
+        _ if !has_path_letters(word) => false,
+        // Base64 can start with a slash too.
+        [b'/', rest @ ..] => rest.contains(&b'/') && !(word.iter().all(|&b| is_base64(b)) && is_credential(word)),
+        _ => word.contains(&b'/') && has_extension(word),
+    }
+}
+
+fn has_extension(word: &[u8]) -> bool {
+    let start = word.skip_back(word.len(), 7, |b| b.is_ascii_lowercase());
+    start < word.len() && word.before(start) == b'.'
+}
+
+/// Whether it only stands for a secret: a variable, a slot in a template, a mask or a file.
+pub(super) fn is_stand_in(word: &[u8]) -> bool {
+    match word {
+        [b'$' | b'#' | b'%', b'{' | b'(', rest @ ..] | [b'{', b'{' | b'%', rest @ ..] => {
+            is_plain(rest) || rest.iter().any(|b| b"{}) ".contains(b))
+        }
+        [b'<', slot @ .., b'>'] => !is_jumbled(slot),
+        [b'%' | b'$', _] | [b'%', b's', b':', ..] => true,
+        [b'[', word @ .., b']'] if is_keyword(word) => true,
+        [start @ .., b'.', b'.', b'.'] if start.len() < 10 => true,
+        _ if word.up_to(5).is_one_of(&["your_", "your-"]) => is_plain(word),
+        [b'{', slot @ .., b'}'] => !slot.contains(&b'"') && !is_password(slot),
+        [b'%', name @ .., b'%'] => is_variable(name),
+        [b'$', name @ ..] => {
+            let is_name = is_variable(name) && name.at(0).is_ascii_alphabetic();
+            is_name || name.starts_with(b"env:") || (is_plain(name) && is_named_like_secret(name))
+        }
+        _ => {
+            let is_mask = word.iter().all(|b| b"*.-_?xX ".contains(b)) && !word.eq_ignore_ascii_case(b"x");
+            is_mask || word.is_one_of(&[REDACTED, "redacted"]) || word == "…".as_bytes() || is_path(word)
+        }
+    }
+}
+
+/// Whether a variable with this name would hold a secret.
+pub(super) fn is_named_like_secret(word: &[u8]) -> bool {
+    word.ends_in_one_of(&[
+        "password",
+        "passwd",
+        "passphrase",
+        "pass",
+        "pwd",
+        "pw",
+        "secret",
+        "key",
+        "token",
+        "auth",
+        "authorization",
+    ])
+}
+
+/// Whether `text` starts with a call, an index, a path or a generic type.
+pub(super) fn is_expression(text: &[u8]) -> bool {
+    let start = text.skip(0, |b| b"&*!(:".contains(&b));
+    let end = text.skip(start, |b| is_identifier(b) || b == b'.');
+    let is_name = (text.at(start).is_ascii_alphabetic() || text.at(start) == b'_') && !is_jumbled(&text[start..end]);
+    let is_reference = start > 0 && (is_plain(&text[start..end]) || text.at(start) == b'[');
+    let continues = matches!(
+        text.rest(end),
+        [b'(' | b'[' | b'<', ..] | [b':', b':', ..] | [b'-', b'>', ..] | [b'!', b'(' | b'[', ..] | [b'?', b'.', ..]
+    );
+    (is_name && continues && !text.rest(end).starts_with(b"</"))
+        || (is_reference && !text.at(end).is_ascii_alphanumeric() && !b"@#$%^&*!".contains(&text.at(end)))
+        || [&b"self."[..], b"this."].iter().any(|own| text.starts_with(own))
+}
+
+/// Where the unquoted value that starts at `start` ends. A password may have any punctuation in it, so that ends it only
+/// where something else plainly begins.
+pub(super) fn end(text: &[u8], start: usize) -> usize {
+    let starts_parameter = |at: usize| {
+        let name_end = text.up_to(at + 32).skip(at, |b| is_dotted(b) || b" []".contains(&b));
+        name_end > at && text.at(name_end) == b'='
+    };
+    let is_end = |&at: &usize| match (text[at], text.at(at + 1)) {
+        (b'"' | b'\'' | b'`', next) => !next.is_ascii_alphanumeric(),
+        (b'\\', next) => next <= b' ' || b"nrt\"'\\".contains(&next),
+        (b'&' | b';' | b',', next) => next <= b' ' || b"\"'\\&".contains(&next) || starts_parameter(at + 1),
+        (b'<', next) => next == b'/',
+        (b, _) => b <= b' ',
+    };
+    let end = (start..text.len()).find(is_end).unwrap_or(text.len()).max(start);
+    let word = text.up_to(end).rest(start);
+    let is_trailing = |b: u8| match b {
+        b')' | b']' | b'}' | b'>' => !word.up_to(JUDGED_LEN).iter().any(|b| b"([{<".contains(b)),
+        _ => b".,:".contains(&b),
+    };
+    start + word.skip_back(word.len(), 8, is_trailing)
+}
+
+/// As much of the unquoted value at `start` as is needed to judge it.
+pub(super) fn head(text: &[u8], start: usize) -> &[u8] {
+    text.up_to(end(text.up_to(start + JUDGED_LEN), start)).rest(start)
+}

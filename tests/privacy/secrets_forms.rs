@@ -1,0 +1,201 @@
+//! The forms in which secrets turn up, and the texts that only look like them.
+//!
+//! A secret stands between `«` and `»`. `‹N›` is N random letters and digits, so that no key is in this file.
+
+use fastrand::Rng;
+use serde_json::json;
+use tracing::info_span;
+
+use crate::{REDACTED, common};
+
+pub(crate) const SETTINGS: &[&str] = &[
+    "HOME=/home/user\nLAB_API_KEY=«‹27›»\nGITHUB_TOKEN=«short»\nSTRIPE_KEY=«‹24›»\nPWD=/srv/app",
+    "export DB_PASSWORD=«changeme» && ./run",
+    "export DB_PASSWORD='«two words»'",
+    "DB_PASS=«p@ss;w0rd&(x»\nAPI_KEY_2=«abc»\nSECRET_KEY_BASE=«‹40›»",
+    "PGPASSWORD=«hunter» psql -h db",
+    "ENV API_KEY «changeme»\nENV DB_PASSWORD=«changeme» PORT=80",
+    "services:\n  db:\n    environment:\n      POSTGRES_PASSWORD: «password»\n      - MYSQL_PWD=«root»",
+    "password: «hunter2»\nuser: ann",
+    "db:\n  password: «changeme» # rotate\r\n  secret: \"«a b»\"",
+    "DB_PASSWORD: ${DB_PASSWORD:-«changeme»}",
+    "env:\n- name: DB_PASSWORD\n  value: «changeme»\n- name: PORT\n  value: \"80\"",
+    "password: |\n  «changeme»\nuser: ann",
+    "password:\n  value: «changeme»",
+    "api_keys:\n  - «‹24›»\n  - «‹24›»\nport: 80",
+    "    client-key-data: «‹80›==»\n    token: «‹32›»",
+    "[db]\npassword = «99887766»\npasswd = «changeme»\nsecret = \"\"\"«abc»\"\"\"",
+    "spring.datasource.password=«changeme»\naws_secret_access_key = «‹20›/‹19›»",
+    "machine example.com\n  login ann\n  password «changeme»",
+    "//registry.example.com/:_authToken=«‹20›»\n_auth=«‹20›==»",
+    "requirepass «changeme»",
+    "<db><password>«change me»</password><wsse:Password Type=\"x\">«abc»</wsse:Password></db>",
+    "<add key=\"ApiKey\" value=\"«abc»\"/><user password=\"«abc»\"/>",
+    "<name>db.password</name>\n<value>«changeme»</value>",
+    "Server=db;User Id=sa;Pwd=«changeme»;Encrypt=true",
+    "Server=db;Password=«changeme»;",
+    "Driver={ODBC Driver 18};UID=sa;PWD={«ch;ange1»};Encrypt=yes",
+    "AccountName=a;AccountKey=«‹40›+/‹40›==»;EndpointSuffix=core.example.net",
+    "host=db password=«changeme» dbname=shop",
+    "CREATE USER ann WITH PASSWORD '«changeme»';",
+];
+
+pub(crate) const COMMANDS_AND_HTTP: &[&str] = &[
+    "  512  tool --password=«changeme» --verbose\n  513  tool --api-key «changeme» --token «‹24›» run",
+    "curl -s https://example.com \\\n  -u ann:«changeme» -H 'X-Api-Key: «abc»' -b 'sid=«abc»'",
+    "curl --user \"ann:«change me»\" -H \"Authorization: Bearer «abc»\" -d 'password=«abc»&user=ann'",
+    "mysql -u root -p«changeme» shop; docker login -u ann -p «changeme» example.com",
+    "sshpass -p '«changeme»' ssh -p 22 host",
+    "> GET / HTTP/1.1\r\n> authorization: token «abc»\r\n> x-goog-api-key: «abc»\r\n> Accept: */*",
+    "Proxy-Authorization: Basic «dXNlcjpwYXNz»\nAuthorization: SSWS «‹20›»\nAuthorization: «‹20›»",
+    "Authorization: Digest username=\"ann\", response=\"«6629fae4»\"",
+    "Cookie: theme=dark; session=«abc»; x=«‹24›»\n< Set-Cookie: sid=«‹24›»; Path=/; Max-Age=3600; HttpOnly",
+    "password=«changeme»&user=ann",
+    "error sending request for url (https://example.com/v1?alt=sse&key=«‹30›»)",
+    "https://example.com/a?sv=2024&sig=«‹40›%3D»&X-Amz-Signature=«‹64›»#top",
+    "jdbc:postgresql://db/shop?user=ann&password=«changeme»&ssl=true",
+    "postgres://app:«p@ssw0rd»@db:5432/shop amqp://app:«a/b#c»@mq redis://:«abc»@cache",
+    "https://x-access-token:«abc»@example.com/a.git https://«‹32›»@example.com/a.git",
+    "app:«changeme»@tcp(db:3306)/shop",
+    "https://hooks.slack.com/services/«T‹8›/B‹8›/‹24›»",
+];
+
+pub(crate) const DATA_AND_ERRORS: &[&str] = &[
+    r#"{"id_token": "«abc»", "token": "«‹24›»", "auth": "«‹24›»", "n": 12345678901234567.890}"#,
+    r#"{"password": {"value": "«abc»", "old": ["«a»", "«b»"], "set": true}}"#,
+    r#"{"password": {"type": "string", "value": "«abc»"}}"#,
+    r#"{"pass\u0077ord": "«a\"b\u00e9»", "url": "postgres:\/\/app:«abc»@db", "q": "a\u0026secret\u003d«abc»"}"#,
+    r#"[["Authorization","«Bearer abc»"],["x-api-key","«abc»"],["accept","*/*"]]"#,
+    r#"[{"name": "DB_PASSWORD", "value": "«abc»"}, {"Name": "/a/secret", "Type": "SecureString", "Value": "«abc»"}]"#,
+    r#"{"args": ["--password", "«abc»", "-v"], "cookie": "a=b; sid=«abc»"}"#,
+    r#"data: {"text": "one\nAPI_KEY=«abc»\ntwo"}"#,
+    r#"{"n": 1, "client_secret": "«cut off"#,
+    r#"ut off","password":"«abc»"}"#,
+    r#"{'headers': [(b'authorization', b'«Basic abc»')], 'text': 'a\npassword: «hunter2»\nb'}"#,
+    r#"'{"arguments": "{\\"password\\": \\"«abc»\\"}"}'"#,
+    "Settings(user='ann', password='«abc»', api_key=SecretStr('«abc»'))",
+    "User(name=ann, password=«hunter2»)",
+    r#"{"authorization": "«Bearer abc»", "cookie": Sensitive} Config { token: Some("«‹24›»"), secret: [«1», «2»] }"#,
+    "const API_KEY: &str = \"«abc»\";\nos.environ[\"API_KEY\"] = \"«abc»\"\n'password' => '«abc»',",
+    "  File \"db.py\", line 3, in <module>\n    connect(password=\"«abc»\")\nError: bad password: «hunter2»",
+    "Incorrect API key provided: «‹32›». You can find your key in the console.",
+    "Invalid token '«‹32›»' for Bearer «‹32›»",
+    "My password is «hunter2», and **Password:** `«hunter2»`",
+];
+
+pub(crate) const SHAPES: &[&str] = &[
+    "«sk-‹48›», «sk-proj-‹20›_‹60›-‹40›», «sk-ant-api03-‹93›AA».",
+    "«gsk_‹52›» «xai-‹80›» «hf_‹34›» «r8_‹37›» «pplx-‹48›» «AIza‹35›» «ya29.‹90›»",
+    concat!("«AKIA", "Q7X2M9R4V8N3Z6K5»\t«ghp_‹36›»\n«github_pat_‹22›_‹59›» «glpat-‹20›» «npm_‹36›»"),
+    "«xoxb-1234567890-‹24›» «sk_live_‹24›» «whsec_‹32›» «SG.‹22›.‹43›» /bot123456789:«AA‹33›»/getMe",
+    "é«eyJ‹20›.eyJ‹40›.‹43›» \u{1b}[32m«sk-‹48›»",
+    concat!(
+        "-----BEGIN RSA PRIVATE",
+        " KEY-----\n«‹64›»\n«12+‹30›/‹30›»\n«‹6›==»\n-----END RSA PRIVATE KEY-----\nDone"
+    ),
+    concat!("KEY='-----BEGIN PRIVATE", r" KEY-----\n«‹64›»\n«‹8›»\n-----END PRIVATE KEY-----\n'"),
+    concat!("-----BEGIN EC PRIVATE", " KEY-----\nProc-Type: 4,ENCRYPTED\n\n«‹64›»\n«‹30›»\n[cut off here]"),
+    concat!("     1\t-----BEGIN PRIVATE", " KEY-----\n     2\t«‹64›»\n     3\t«‹64›»\n"),
+    concat!("key = \"-----BEGIN PRIVATE", " KEY-----\\n\" +\n  \"«‹64›»\\n\" +\n  \"«‹64›»\\n\";"),
+];
+
+pub(crate) const HARMLESS: &[&str] = &[
+    "pw = getpass(\"Password: \")\nprint(\"done\")",
+    "pw = input('Password: ') or 'none'",
+    "println!(\"Enter your password: \"); let x = \"y\";",
+    "my secret: 'tis the season, isn't it",
+    "The secret: \"be kind to all\". A password: case-sensitive, and long. The password is wrong.",
+    "struct Login {\n    password: String,\n    secret: Option<Vec<u8>>,\n    api_key: &'a str,\n    token: [u8; 32]\n}",
+    "class Login:\n    password: SecretStr\n    api_key: str | None = None\n    secret: str = Field(\"x\")",
+    "def login(password, api_key=None):\n    self.token = token\n    self.password = pw\n    f(password=password)",
+    "connect(user=user, password=pw)\nconnect(\n    password=pw,\n)",
+    "if not password:\n    raise Error('x')\nif password == 'x': return",
+    "api_key = os.environ[\"X\"]\nAPI_KEY=os.getenv('X')\npassword = args.password\nsecret = b64decode(raw)",
+    "const KEY_VARIABLE_API_KEY = \"OPENAI_API_KEY\";\npub const ERROR_NO_TOKEN: u32 = 1008;",
+    "headers = {\"Authorization\": f\"Bearer {token}\", 'x-api-key': api_key, \"password\": pw2}",
+    "{ apiKey: process.env.API_KEY, password: password, secret: config.secret }",
+    "DB_PASSWORD=${DB_PASSWORD}\nAPI_KEY=\"$API_KEY\"\npassword: {{ vault.pw }}\nsecret: ${{ secrets.X }}",
+    "API_KEY=<your key>\nAPI_KEY=your_api_key\nAPI_KEY=sk-...\npassword: ********\nPASSWORD=\nNEXT=1",
+    "curl -u \"$USER:$PASSWORD\" -H \"Authorization: Bearer $TOKEN\"; mysql -p shop; postgres://a:${PW}@db",
+    "Use the --password flag, or --password-file. usage: tool [--password PASSWORD] --no-password run",
+    "Send an Authorization: Bearer header with each request. Authorization: only for admins.",
+    "PASSWORD_FILE=/run/secrets/db\nprivate_key: ~/.ssh/id_rsa\n/etc/passwd:root:x:0:0",
+    "arn:aws:secretsmanager:eu-west-1:1:secret:db-AbC123 https://example.com:8080/@ann ssh://git@example.com",
+    "env:\n- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: password\nsecret:\n  secretName: db",
+    "--- PASS: TestLogin2 (0.01s)\nsk-learn-model-selection-guide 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",
+    r#"{"password": {"type": "string", "description": "Of the user", "minLength": 8, "default": "x"}}"#,
+    r#"{"secret": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "required": ["password", "username"]}"#,
+    r#"{"next_page_token": "‹40›", "nextToken": "‹40›", "NEXT_TOKEN": "a", "idempotency_key": "‹32›"}"#,
+    r#"{"logprobs": [{"token": " password", "logprob": -0.1}, {"token": "sk-", "bytes": [1]}], "max_tokens": 5}"#,
+    r#"{"signature": "‹200›", "encrypted_content": "‹40›-sk-‹40›", "cursor": "eyJ‹60›", "id": "call_‹24›"}"#,
+    r#"{"key": "550e8400-e29b-41d4-a716-446655440000", "Key": "photos/‹20›.jpg", "cookie": "chocolate chip"}"#,
+    r#"{"path": "C:\\users\\new", "lone": "\ud83d", "password": true, "error": "invalid_token"}"#,
+    "-----BEGIN CERTIFICATE-----\n‹64›\n-----END CERTIFICATE-----",
+];
+
+/// The text of a form, and what should be left of it.
+pub(crate) fn fill(form: &str, rng: &mut Rng) -> (String, String) {
+    let mut parts = form.split(['‹', '›']);
+    let mut filled = String::new();
+    while let Some(text) = parts.next() {
+        filled += text;
+        let len = parts.next().map_or(0, |len| len.parse().unwrap());
+        filled.extend((0..len).map(|at| [rng.uppercase(), rng.digit(10), rng.alphabetic()][at % 3]));
+    }
+    let left = filled.split(['«', '»']).enumerate().map(|(at, part)| if at % 2 == 0 { part } else { REDACTED });
+    (filled.replace(['«', '»'], ""), left.collect())
+}
+
+/// What is exported of each text as a tool's result.
+pub(crate) fn outputs(texts: &[String]) -> Vec<String> {
+    let capture = common::run(&[], || texts.iter().for_each(|result| _ = info_span!("jido.composer.tool", result)));
+    capture.spans().iter().map(|span| span.output().unwrap_or_default().to_owned()).collect()
+}
+
+/// Checks each form as it is, inside JSON, inside JSON inside JSON, and once it has been scrubbed.
+#[track_caller]
+fn check(forms: &[&str]) {
+    let wrap = |text: &String| json!({"content": text}).to_string();
+    let mut wrong = Vec::new();
+    for form in forms {
+        let (text, left) = fill(form, &mut Rng::with_seed(1));
+        let expected = [left.clone(), wrap(&left), wrap(&wrap(&left)), left.clone()];
+        let found = outputs(&[text.clone(), wrap(&text), wrap(&wrap(&text)), left]);
+        let difference = found.iter().zip(&expected).find(|(found, expected)| found != expected);
+        wrong.extend(difference.map(|(found, expected)| format!("expected {expected}\n   found {found}")));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+#[test]
+fn secrets_in_settings_are_replaced() {
+    check(SETTINGS);
+}
+
+#[test]
+fn secrets_in_commands_headers_and_urls_are_replaced() {
+    check(COMMANDS_AND_HTTP);
+}
+
+#[test]
+fn secrets_in_data_code_and_errors_are_replaced() {
+    check(DATA_AND_ERRORS);
+}
+
+#[test]
+fn keys_are_known_by_their_shape() {
+    check(SHAPES);
+}
+
+#[test]
+fn what_only_speaks_of_secrets_arrives_byte_for_byte() {
+    check(HARMLESS);
+}
+
+#[test]
+fn a_number_becomes_a_string_at_each_level_of_json() {
+    let body = |pin: serde_json::Value| {
+        json!({"password": pin, "arguments": json!({"secret": [pin, {"a": pin}]}).to_string()}).to_string()
+    };
+    assert_eq!(outputs(&[body(json!(-12.5e30))]), [body(json!(REDACTED))]);
+}
