@@ -38,6 +38,8 @@ const FLAGS: &[(&str, &str, Takes)] = &[
     ("sshpass", "-p", Takes::Password),
     // Of docker, podman, helm, az and oc.
     ("login", "-p", Takes::Password),
+    // SQL reads the same way.
+    ("IDENTIFIED", "BY", Takes::Password),
 ];
 
 pub(super) fn programs() -> impl Iterator<Item = &'static str> {
@@ -65,7 +67,7 @@ pub(super) fn hide_password(scan: &mut Scan<'_>, at: usize) {
             at = text.skip_space(at + 1);
         }
         let (word, end) = argument(text, at);
-        if end == at || matches!(&text[word], b"|" | b"&&" | b"||" | b";") || program_at(text, at) == Some(program) {
+        if end == at || matches!(&text[word], b"|" | b"&&" | b"||" | b";") {
             return;
         }
         for &(_, flag, takes) in
@@ -82,6 +84,10 @@ pub(super) fn hide_password(scan: &mut Scan<'_>, at: usize) {
             if program == "sshpass" {
                 return;
             }
+        }
+        // The rest is read from that cue.
+        if (at..end).any(|at| text[at..].starts_with(program.as_bytes()) && is_cue(text, at)) {
+            return;
         }
         at = end;
     }

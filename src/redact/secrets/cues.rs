@@ -84,9 +84,9 @@ impl Stems {
     fn add_window(&mut self, window: &[u8], group: usize, is_name: bool) {
         let fits = |b: u8, at: usize| match window.get(at) {
             Some(&own) => own == b || (is_name && own.eq_ignore_ascii_case(&b)),
-            None => !is_name || at > window.len() || !b.is_ascii_lowercase(),
+            None => !is_name || at > window.len() || !b.is_ascii_lowercase() || b == b's',
         };
-        let choices = |at: usize| (0..0x80).filter(|&b| fits(b, at)).collect::<Vec<u8>>();
+        let choices = |at: usize| (0..=u8::MAX).filter(|&b| fits(b, at)).collect::<Vec<u8>>();
         for half in 0..2 {
             let firsts = choices(2 * half);
             for second in choices(2 * half + 1) {

@@ -7,7 +7,6 @@ use super::cues::Cue;
 use super::names::Kind;
 use super::scan::Scan;
 use super::words;
-use crate::util::text::backslashes_before;
 
 /// A shorter value may well be a word that has other uses.
 const MIN_CHARS: usize = 16;
@@ -52,6 +51,7 @@ impl KnownValues {
         };
         let end = start + value.len();
         let is_json = matches!(text.up_to(64).trim_ascii_start(), [b'{' | b'[', ..]) && text.len() > value.len();
+        let splits_no_escape = text.before(start) != b'\\' && text.before(end) != b'\\';
         if is_json && !is_in_string && words::is_number(value) {
             let is_numeric = |b: u8| b.is_ascii_digit() || b"+-.eE".contains(&b);
             if !scan.has_just_hidden(at) {
@@ -59,8 +59,8 @@ impl KnownValues {
             }
         } else if is_json && matches!(**value, [b'{' | b'[', ..]) && value.contains(&b'"') {
             scan.hide_quoted(start..end, Some(0));
-        } else if !is_in_string || [start, end].iter().all(|&at| backslashes_before(text, at) == 0) {
-            // Beside a backslash it may be half of an escape, so that is left to the decoded string.
+        } else if !is_in_string || (value.iter().any(|b| b"\"\\".contains(b)) && splits_no_escape) {
+            // Any other value is still there once its string is decoded.
             scan.hide(start..end);
         }
     }

@@ -8,6 +8,7 @@ use super::words::{self, LINKING_WORDS};
 use crate::schema::is_secret_key;
 
 /// Every name below, and each that [`is_secret_key`] takes, has one of these in it.
+#[rustfmt::skip]
 pub(super) const STEMS: &[&str] = &[
     "pass",
     "passw",
@@ -17,11 +18,9 @@ pub(super) const STEMS: &[&str] = &[
     "auth",
     "autho",
     "key",
-    "keys",
-    "token",
-    "cookie",
+    "token", "cookie",
     "bearer",
-    "sig=",
+    "sig",
     "signature",
     "credential",
 ];
@@ -50,7 +49,7 @@ pub(super) enum Kind {
 
 /// The kinds of the names that are no secret for sure, by their last word.
 const LAST_WORDS: &[(&[&str], Kind)] = &[
-    (&["token", "auth", "credential", "csrftoken"], Kind::Token),
+    (&["token", "auth", "credential", "csrftoken", "authkey"], Kind::Token),
     (&["key", "appkey"], Kind::Key),
     (&["pwd", "pass"], Kind::Abbreviation),
     (&["requirepass", "masterauth", "storepass", "keypass", "sshpass", "dbpass"], Kind::Secret),

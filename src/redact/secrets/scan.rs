@@ -17,11 +17,12 @@ pub(super) struct Scan<'t> {
     /// take quadratic time.
     pub(super) walked_until: usize,
     secrets: Vec<Secret>,
+    furthest: Range<usize>,
 }
 
 impl<'t> Scan<'t> {
     pub(super) fn new(text: &'t [u8]) -> Self {
-        Scan { text, walked_until: 0, secrets: Vec::new() }
+        Scan { text, walked_until: 0, secrets: Vec::new(), furthest: 0..0 }
     }
 
     pub(super) fn hide(&mut self, range: Range<usize>) {
@@ -31,12 +32,16 @@ impl<'t> Scan<'t> {
     /// Hides `range`, and puts the placeholder in quotes with that many backslashes, if any number is given.
     pub(super) fn hide_quoted(&mut self, range: Range<usize>, quote_escapes: Option<usize>) {
         if self.text.get(range.clone()).is_some_and(|secret| !secret.is_empty() && secret != REDACTED.as_bytes()) {
+            if range.end > self.furthest.end {
+                self.furthest = range.clone();
+            }
             self.secrets.push(Secret { range, quote_escapes });
         }
     }
 
+    /// Whether `at` is in the secret that ends last. Cues in there are passed over, so a long word is read once.
     pub(super) fn has_just_hidden(&self, at: usize) -> bool {
-        self.secrets.last().is_some_and(|secret| secret.range.contains(&at))
+        self.furthest.contains(&at)
     }
 
     /// Runs `search` on the `decoded` form of `string`, and hides here what it hides there.

@@ -30,7 +30,8 @@ const COOKIE_ATTRIBUTES: &[&str] = &["path", "domain", "expires", "max-age", "sa
 pub(super) fn opening(text: &[u8], at: usize) -> Option<usize> {
     let name_end = text.up_to(at + 64).skip(at, is_identifier);
     let open = if text.at(at).is_ascii_uppercase() && text.at(name_end) == b' ' { name_end + 1 } else { at };
-    b"[{".contains(&text.at(open)).then_some(open)
+    let is_tuple = text.at(at) == b'(' && Literal::at(text, at + 1).is_some();
+    (is_tuple || b"[{".contains(&text.at(open))).then_some(open)
 }
 
 enum Leaf {

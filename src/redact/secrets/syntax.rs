@@ -24,6 +24,28 @@ pub(super) fn hide_value_of(scan: &mut Scan<'_>, name: &Name<'_>) {
     } else if text.skip_blanks(name.end) > name.end {
         after_blank(scan, name);
     }
+    credential_nearby(scan, name);
+}
+
+/// For syntax that no other rule knows, such as a table, a form or `set_password("…")`: a word that looks like a
+/// credential, with only punctuation between a secret's name and it.
+fn credential_nearby(scan: &mut Scan<'_>, name: &Name<'_>) {
+    let text = scan.text;
+    let is_sure = name.kind == Kind::Secret || (name.kind != Kind::Key && text.at(name.end) == b'(');
+    // JSON has rules of its own, which keep it whole.
+    if !is_sure || (name.quote.is_some() && b":,]}".contains(&text.at(text.skip_space(name.end)))) {
+        return;
+    }
+    let mut at = name.end;
+    for _ in 0..4 {
+        at = text.up_to(at + 64).skip(at, |b| b.is_ascii_whitespace() || b"(|,:\"'".contains(&b));
+        at = words::after_entity(text, at).unwrap_or(at) + if text.rest(at).starts_with(b"%3D") { 3 } else { 0 };
+    }
+    let word = words::head(text, at);
+    let is_tied = !name.before.ends_with(b":") && at > name.end;
+    if is_tied && words::is_credential(word) && !words::is_id(word) && !word.iter().any(|b| b"=/".contains(b)) {
+        scan.hide(at..words::end(text, at));
+    }
 }
 
 /// The `:` or `=` after `name`, and the position after it.
@@ -32,10 +54,11 @@ fn separator(text: &[u8], name: &Name<'_>) -> Option<(Tie, usize)> {
     let end = text.skip(name.end, |b| b"]*`".contains(&b));
     let at = if name.quote.is_some() { text.skip_space(end) } else { text.skip_blanks(end) };
     let is_in_path = matches!(name.before, [.., b':'] | [.., b'!'..=b'~', b'/']);
+    let is_symbol = name.before.ends_with(b":") && !name.before.ends_with(b"::");
     let is_in_ternary = name.quote.is_some() && name.before.ends_with(b"? ");
     match text.rest(at) {
         [b'=', b'=', ..] | [b':', b':', ..] | [b':', b'/', b'/', ..] => None,
-        [b'=', b'>', ..] => (name.quote.is_some() || name.before.ends_with(b" :")).then_some((Tie::Assignment, at + 2)),
+        [b'=', b'>', ..] => (name.quote.is_some() || is_symbol).then_some((Tie::Assignment, at + 2)),
         [b':' | b'?', b'=', ..] => Some((Tie::Assignment, at + 2)),
         [b'=', next, ..] if at == end && *next != b' ' => Some((Tie::Equals, at + 1)),
         [b'=', ..] => Some((Tie::Assignment, at + 1)),

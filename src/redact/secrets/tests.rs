@@ -63,7 +63,10 @@ fn a_known_value_is_found_however_it_is_written() {
 #[test]
 fn a_known_value_that_is_json_leaves_json() {
     for value in ["1234567890123456", r#"{"user":"ann","pin":1234}"#] {
-        assert_eq!(knowing("A_SECRET", value).scrub(&format!("[{value},1]")), json!([REDACTED, 1]).to_string());
+        let (secrets, text, left) =
+            (knowing("A_SECRET", value), format!("[{value},1]"), json!([REDACTED, 1]).to_string());
+        assert_eq!(secrets.scrub(&text), left);
+        assert_eq!(secrets.scrub(&json!([text]).to_string()), json!([left]).to_string());
     }
 }
 

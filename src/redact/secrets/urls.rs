@@ -8,13 +8,14 @@ use super::words;
 
 const SLASHES: &str = "://";
 
-/// Addresses whose path is the secret.
-const WEBHOOKS: &[&str] = &["hooks.slack.com/services/", "discord.com/api/webhooks/", "discordapp.com/api/webhooks/"];
+/// Hosts and paths after which the rest of the path is the secret.
+const WEBHOOKS: &[(&str, &str)] =
+    &[("hooks.slack.com", "/services/"), ("discord.com", "/api/webhooks/"), ("discordapp.com", "/api/webhooks/")];
 
 /// Whether the URL whose `://` starts `rest` may hold a secret.
 pub(super) fn is_cue(rest: &[u8]) -> bool {
     let address = address(rest, SLASHES.len());
-    address.contains(&b'@') || WEBHOOKS.iter().any(|hook| address.starts_with(hook.as_bytes()))
+    address.contains(&b'@') || WEBHOOKS.iter().any(|(host, _)| address.starts_with(host.as_bytes()))
 }
 
 /// The rest of the URL, up to any next one inside it.
@@ -28,16 +29,18 @@ fn address(text: &[u8], start: usize) -> &[u8] {
 pub(super) fn hide_credentials(scan: &mut Scan<'_>, at: usize) {
     let start = at + SLASHES.len();
     let address = address(scan.text, start);
-    let secret = match WEBHOOKS.iter().find(|hook| address.starts_with(hook.as_bytes())) {
-        Some(hook) => {
-            let path = hook.len()..address.skip(hook.len(), |b| is_base64_url(b) || b == b'/');
-            Some(path).filter(|path| path.len() >= 24)
-        }
-        None => user_info(address),
-    };
+    let secret = webhook_path(address).or_else(|| user_info(address));
     if let Some(secret) = secret.filter(|secret| !words::is_stand_in(&address[secret.clone()])) {
         scan.hide(start + secret.start..start + secret.end);
     }
+}
+
+fn webhook_path(address: &[u8]) -> Option<Range<usize>> {
+    let rest = WEBHOOKS
+        .iter()
+        .find_map(|(host, path)| address.strip_prefix(host.as_bytes())?.strip_prefix(path.as_bytes()))?;
+    let (start, len) = (address.len() - rest.len(), rest.skip(0, |b| is_base64_url(b) || b == b'/'));
+    (len >= 24).then_some(start..start + len)
 }
 
 /// The password, or a token in the place of the user. People do not encode a password's `@`, `/` or `#`.

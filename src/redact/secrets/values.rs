@@ -7,6 +7,7 @@ use super::names::{Kind, Name};
 use super::scan::Scan;
 use super::strings::{self, Literal, Quote};
 use super::{structures, words};
+use crate::util::text::REDACTED;
 
 /// The schemes after which any word is a credential.
 const SCHEMES: &[&str] =
@@ -203,7 +204,7 @@ fn hide_bare(scan: &mut Scan<'_>, name: &Name<'_>, tie: Tie, start: usize) {
         Some(start) => (start, is_secret_after_scheme(text, name, start)),
         None => (start, is_secret_value(text, name, tie, start)),
     };
-    if is_secret {
+    if is_secret && !words::head(text, start).has(REDACTED) {
         scan.hide(start..start + own_part(name, text.up_to(words::end(text, start)).rest(start)).len());
     }
 }

@@ -187,6 +187,7 @@ pub(super) fn end(text: &[u8], start: usize) -> usize {
     let is_end = |&at: &usize| match (text[at], text.at(at + 1)) {
         (b'"' | b'\'' | b'`', next) => !next.is_ascii_alphanumeric(),
         (b'\\', next) => next <= b' ' || b"nrt\"'\\".contains(&next),
+        (b'&', _) if after_entity(text, at).is_some() => true,
         (b'&' | b';' | b',', next) => next <= b' ' || b"\"'\\&".contains(&next) || starts_parameter(at + 1),
         (b'<', next) => next == b'/',
         (b, _) => b <= b' ',
@@ -198,6 +199,14 @@ pub(super) fn end(text: &[u8], start: usize) -> usize {
         _ => b".,:".contains(&b),
     };
     start + word.skip_back(word.len(), 8, is_trailing)
+}
+
+/// The position after the `&quot;` or `&amp;` at `at`.
+pub(super) fn after_entity(text: &[u8], at: usize) -> Option<usize> {
+    ["&quot;", "&amp;"]
+        .iter()
+        .find(|entity| text.rest(at).starts_with(entity.as_bytes()))
+        .map(|entity| at + entity.len())
 }
 
 /// As much of the unquoted value at `start` as is needed to judge it.
