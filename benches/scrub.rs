@@ -33,6 +33,7 @@ const AWKWARD: &[&str] = &[
     "password=",
     "password: x1y2z3 ",
     "password='",
+    "?password=a1#",
     "\"password\":{",
     "\"token\":[",
     "key ",

@@ -44,7 +44,8 @@ fn check_sources(variable: &str, extension: &str, without: &[&str]) {
             assert_eq!(output.lines().count(), text.lines().count(), "{}", file.display());
             // Other rules than those for secrets apply to an escaped NUL in JSON.
             if !text.contains("\\u0000") {
-                assert!(output_of(&json!([text]).to_string()) == json!([output]).to_string(), "{}", file.display());
+                let [body, expected] = [&text, &output].map(|text| json!([text]).to_string());
+                assert!(output_of(&body) == expected, "{}", file.display());
             }
             total += lines.len();
             for (line, _) in text.lines().zip(output.lines()).filter(|(line, left)| line != left) {
@@ -84,7 +85,8 @@ fn nothing_changes_in_real_replies() {
             let case: Value = serde_json::from_str(line).unwrap();
             let chunks = case["chunks"].as_array().into_iter().flatten();
             for reply in chunks.chain(case.get("response")).chain(case.get("raw")) {
-                let text = reply.as_str().map_or_else(|| reply.to_string(), str::to_owned);
+                // The word in front keeps laid-out JSON from being made compact.
+                let text = format!("Reply: {}", reply.as_str().map_or_else(|| reply.to_string(), str::to_owned));
                 assert!(output_of(&text) == text, "{}", case["id"]);
                 count += 1;
             }

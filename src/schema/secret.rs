@@ -45,13 +45,9 @@ pub(crate) fn is_secret_key(text: &[u8]) -> bool {
     let mut letters = [0; 20];
     let from_end = text.iter().rev().take(32).filter(|b| !matches!(b, b'_' | b'-' | b'.' | b' '));
     letters.iter_mut().rev().zip(from_end).for_each(|(letter, b)| *letter = b.to_ascii_lowercase());
-    ENDINGS.iter().any(|ending| letters.ends_with(ending.as_bytes())) || is_id_token(text) || is_token_variable(text)
-}
-
-/// OpenID's `id_token` needs a word of its own, or `invalid_token` would be one.
-fn is_id_token(name: &[u8]) -> bool {
-    let owner = [&b"id_token"[..], b"ID_TOKEN", b"id-token", b"idToken"].iter().find_map(|end| name.strip_suffix(*end));
-    owner.is_some_and(|owner| !owner.last().is_some_and(u8::is_ascii_alphanumeric)) || name.ends_with(b"IdToken")
+    ENDINGS.iter().any(|ending| letters.ends_with(ending.as_bytes()))
+        || (letters.ends_with(b"idtoken") && !letters.ends_with(b"validtoken"))
+        || is_token_variable(text)
 }
 
 /// As in `GITHUB_TOKEN`.

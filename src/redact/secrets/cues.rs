@@ -58,6 +58,7 @@ struct Stems {
 }
 
 static STEMS: LazyLock<Stems> = LazyLock::new(|| {
+    // Too large to pass through the stack.
     let groups = vec![[0; 2]; 1 << 16].try_into().expect("the lengths are the same");
     let mut table = Stems { groups, checks: [0; _] };
     let stems: Vec<_> = (names::STEMS.iter().map(|&stem| (0, stem)))

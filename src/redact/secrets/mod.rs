@@ -3,6 +3,12 @@
 //! One fast pass looks for [`cues`], and most texts have none. A cue inside a double-quoted string has that string
 //! decoded and searched as a text of its own, so the rules see the same text however often it was wrapped in JSON, and
 //! cannot reach past its quotes. Any other cue goes to its rule. Rules only mark ranges: nothing is serialised again.
+//!
+//! | By | Rules |
+//! |---|---|
+//! | Name | [`names`] finds one, [`syntax`] its value, and [`values`], [`unquoted`] or [`structures`] the secret in that |
+//! | Shape | [`shapes`], [`pem`], [`urls`], [`commands`] |
+//! | Identity | [`identity`] |
 
 mod bytes;
 mod commands;
@@ -17,6 +23,7 @@ mod structures;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod unquoted;
 mod urls;
 mod values;
 mod words;

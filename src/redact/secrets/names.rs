@@ -64,7 +64,7 @@ const ID_WORDS: &[&str] = &[
     "page", "paging", "pagination", "next", "prev", "previous", "continuation", "continue", "cursor", "sync", "resume",
     "scroll", "delta", "start", "starting", "end", "idempotency", "request",  "cache", "public", "pub",
     "publishable", "host", "primary", "foreign", "partition", "sort", "row", "range", "object", "file", "dedup",
-    "routing", "trace", "socket",
+    "routing", "trace", "socket", "websocket",
 ];
 
 /// Words that may follow a secret's name, as in `API_KEY_PROD` and `client-key-data`.
@@ -190,6 +190,14 @@ impl<'t> Name<'t> {
 
     pub(super) fn is_variable(&self) -> bool {
         words::is_variable(self.word)
+    }
+
+    /// Whether `word` is the name's end in another style, as in `--api-key KEY`.
+    pub(super) fn is_spelt_by(&self, word: &[u8]) -> bool {
+        let letters = |word: &[u8]| -> Vec<u8> {
+            word.iter().filter(|b| b.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect()
+        };
+        letters(self.word).ends_with(&letters(word))
     }
 
     /// Whether it is in a query, a form or a connection string.

@@ -111,12 +111,12 @@ pub(super) fn hide_block(scan: &mut Scan<'_>, name: &Name<'_>, at: usize) {
     let Some(indent) = name.indent().filter(|_| at >= scan.walked_until) else { return };
     let is_scalar = b"|>".contains(&text.at(at));
     let line_end = |from: usize| text.skip(from, |b| b != b'\n');
-    let mut end = line_end(at);
+    let mut end = text.up_to(at + 8).skip(at, |b| b != b'\n');
     loop {
         let start = text.skip(end + 1, is_blank);
         let column = start - (end + 1);
         let is_item = !is_scalar && column >= indent && text.rest(start).starts_with(b"- ");
-        if start >= text.len() || !(is_item || (is_scalar && column > indent)) {
+        if start >= text.len() || text.at(end) != b'\n' || !(is_item || (is_scalar && column > indent)) {
             return;
         }
         end = line_end(start);

@@ -6,6 +6,7 @@ use super::scan::Scan;
 use super::strings::{self, Literal, Quote};
 use super::values::{self, Tie};
 use super::{structures, words};
+use crate::util::text::REDACTED;
 
 /// Hides the value that belongs to `name`, if there is one and it is a secret.
 pub(super) fn hide_value_of(scan: &mut Scan<'_>, name: &Name<'_>) {
@@ -42,7 +43,7 @@ fn credential_nearby(scan: &mut Scan<'_>, name: &Name<'_>) {
         at = words::after_entity(text, at).unwrap_or(at) + if text.rest(at).starts_with(b"%3D") { 3 } else { 0 };
     }
     let word = words::head(text, at);
-    let is_tied = !name.before.ends_with(b":") && at > name.end;
+    let is_tied = !name.before.ends_with(b":") && at > name.end && !text.rest(name.end).starts_with(b", ");
     if is_tied && words::is_credential(word) && !words::is_id(word) && !word.iter().any(|b| b"=/".contains(b)) {
         scan.hide(at..words::end(text, at));
     }
@@ -74,13 +75,16 @@ fn after_separator(scan: &mut Scan<'_>, name: &Name<'_>, tie: Tie, at: usize) {
     let text = scan.text;
     let at = text.skip_blanks(at);
     let next = text.skip_space(at);
+    if text.rest(at).starts_with(REDACTED.as_bytes()) {
+        return;
+    }
     if tie != Tie::Colon {
         values::hide(scan, name, tie, at);
     } else if name.quote.is_some() {
         values::hide(scan, name, tie, next);
     } else if next > at && text.rest(next).starts_with(b"value:") {
         values::hide(scan, name, Tie::Config, text.skip_blanks(next + "value:".len()));
-    } else if next > at || text.rest(at).up_to(text.skip(at, |b| b"|>+-".contains(&b)) - at + 1).ends_with(b"\n") {
+    } else if next > at || matches!(text.rest(at), [b'|' | b'>', b'\n' | b'\r' | b'-' | b'+', ..]) {
         structures::hide_block(scan, name, at);
     } else if let Some(value) = after_type(text, at) {
         values::hide(scan, name, Tie::Declaration, value);
@@ -146,13 +150,13 @@ fn second_of_pair(scan: &mut Scan<'_>, name: &Name<'_>) {
     let is_pair = b"[(".contains(&name.previous()) && b"])".contains(&closer);
     let second = &text[second.content];
     // A schema's `required` is a list of names too.
-    let is_sure = match is_pair {
-        true => {
-            (is_in_list(name) && Kind::of(second).is_none()) || words::is_password(second) || values::has_scheme(second)
-        }
-        false => name.is_flag() && !second.starts_with(b"-") && text.at(text.skip_space(at + second.len() + 2)) != b':',
+    let is_header = is_in_list(name) && Kind::of(second).is_none();
+    let is_secret = if name.is_flag() {
+        !second.starts_with(b"-") && closer != b':'
+    } else {
+        is_pair && (is_header || words::is_password(second) || values::has_scheme(second))
     };
-    if is_sure && !(name.is_flag() && second.starts_with(b"-")) {
+    if is_secret {
         values::hide_literal(scan, name, at);
     }
 }

@@ -17,7 +17,7 @@ const KEYWORDS: &[&str] = &[
     "true", "false", "null", "nil", "none", "undefined", "nan", "yes", "no", "on", "off", "str", "string", "bytes",
     "int", "integer", "number", "bool", "boolean", "any", "unknown", "object", "text", "varchar", "u8", "u16", "u32",
     "u64", "u128", "i32", "i64", "required", "optional", "return", "pass", "break", "continue", "raise", "await", "new",
-    "redacted", "hidden", "sensitive", "masked", "unset", "empty", "missing",
+    "redacted", "hidden", "sensitive", "masked", "unset", "empty", "missing", "read", "write",
 ];
 
 /// What a sentence puts between a secret's name and the secret.
@@ -180,11 +180,17 @@ pub(super) fn is_expression(text: &[u8]) -> bool {
 /// Where the unquoted value that starts at `start` ends. A password may have any punctuation in it, so that ends it only
 /// where something else plainly begins.
 pub(super) fn end(text: &[u8], start: usize) -> usize {
+    end_before(text, start, b"")
+}
+
+/// As [`end`], where each of the `delimiters` ends it too.
+pub(super) fn end_before(text: &[u8], start: usize, delimiters: &[u8]) -> usize {
     let starts_parameter = |at: usize| {
         let name_end = text.up_to(at + 32).skip(at, |b| is_dotted(b) || b" []".contains(&b));
         name_end > at && text.at(name_end) == b'='
     };
     let is_end = |&at: &usize| match (text[at], text.at(at + 1)) {
+        (b, _) if delimiters.contains(&b) => true,
         (b'"' | b'\'' | b'`', next) => !next.is_ascii_alphanumeric(),
         (b'\\', next) => next <= b' ' || b"nrt\"'\\".contains(&next),
         (b'&', _) if after_entity(text, at).is_some() => true,
