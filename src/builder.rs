@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::Identity;
 
 use crate::config::Vars;
-use crate::export::Exporter;
+use crate::export;
 use crate::pipeline::Options;
 use crate::redact::Mask;
 use crate::{Error, Guard, JidoLayer, OtelLayer, Settings, Tracer};
@@ -97,7 +97,7 @@ impl<H> Builder<H> {
 
     /// Also sends to any exporter. It is called on a thread of ours with no async runtime, and does its own retrying.
     pub fn with_exporter(self, exporter: impl SpanExporter + 'static) -> Self {
-        self.with(|options| options.exporters.push(Box::new(Exporter::new(exporter))))
+        self.with(|options| options.exporters.push(export::exporter(exporter)))
     }
 
     /// Sets the level of all spans, as `JIDO_LOG=LEVEL` does.

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use opentelemetry::Context;
 use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use crate::layer::Recorder;
-use crate::raw::{self, Parent};
+use crate::model::Parent;
+use crate::raw;
+use crate::schema::Meaning;
+use crate::util::ids;
 use crate::util::w3c::{self, TRACEPARENT, TRACESTATE};
 
 const TRACE_ID: &str = "trace_id";
@@ -80,7 +82,7 @@ impl TraceContext {
 
     /// A new trace. A span that joins it is a root of that trace.
     pub fn root() -> TraceContext {
-        let trace_id = RandomIdGenerator::default().new_trace_id();
+        let trace_id = ids::trace_id();
         TraceContext::at(&SpanContext::new(
             trace_id,
             w3c::root_id(trace_id),
@@ -114,8 +116,8 @@ impl TraceContext {
                 TraceContext {
                     parent_span_id,
                     causation_id: raw.fields.named(CAUSATION_ID).and_then(text),
-                    session_id: inherited.and_then(|inherited| inherited.session.as_ref()).and_then(text),
-                    user_id: inherited.and_then(|inherited| inherited.user.as_ref()).and_then(text),
+                    session_id: inherited.and_then(|inherited| inherited.get(Meaning::SessionId)).and_then(text),
+                    user_id: inherited.and_then(|inherited| inherited.get(Meaning::UserId)).and_then(text),
                     ..context
                 }
             })
@@ -133,12 +135,7 @@ impl TraceContext {
     /// [`traceparent`](Self::traceparent) stays this one's, and no receiver becomes an orphan.
     #[must_use]
     pub fn child(&self) -> TraceContext {
-        TraceContext {
-            span_id: RandomIdGenerator::default().new_span_id(),
-            parent_span_id: Some(self.span_id),
-            causation_id: None,
-            ..self.clone()
-        }
+        TraceContext { span_id: ids::span_id(), parent_span_id: Some(self.span_id), causation_id: None, ..self.clone() }
     }
 
     /// Sets the id of the signal or message that caused this one.

@@ -70,7 +70,7 @@ impl Handle {
 
     /// Where every span has gone so far.
     pub fn stats(&self) -> Stats {
-        self.0.shared.counters.stats()
+        self.0.shared.stats()
     }
 
     /// Changes settings while running. Levels apply to spans opened from now on, and anything newly
@@ -94,12 +94,9 @@ impl Handle {
 
     fn change(&self, instance: Option<&str>, settings: &Settings) -> Result<(), Error> {
         settings.check()?;
-        self.0.policies.rcu(|policies| {
-            let mut policies = Policies::clone(policies);
-            policies.update(instance, settings);
-            policies
-        });
-        self.0.shared.diagnostics.subscriber().inspect(crate::layer::ask_again);
+        if Policies::update(&self.0.policies, instance, settings) {
+            self.0.shared.diagnostics.subscriber().inspect(crate::layer::ask_again);
+        }
         Ok(())
     }
 

@@ -1,15 +1,14 @@
 //! Records typed values on a span, unseen by other layers.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 
 use futures_core::Stream;
 use serde::Serialize;
 use tracing::Span;
-use tracing::field::display;
 
-use crate::layer::copy::Roles;
+use crate::layer::copy::{Copier, Roles};
 use crate::layer::with_recorder;
-use crate::schema::{Meaning, Role};
+use crate::raw::Step;
 use crate::stream::RecordedStream;
 
 /// Records `Serialize` values, results and streams on a jido span.
@@ -33,8 +32,9 @@ pub trait SpanExt: sealed::Sealed {
     /// Sets a field to `value` as JSON. A string is recorded as itself, and `None` leaves no value.
     fn record_value<T: Serialize + ?Sized>(&self, field: &'static str, value: &T) -> &Self;
 
-    /// Records `Ok` as the span's `result` (a model call's `response`), and `Err` as its `error`.
-    fn record_result<T: Serialize, E: Display>(&self, result: &Result<T, E>) -> &Self;
+    /// Records `Ok` as the span's `result` (a model call's `response`), and `Err` as its `error`, with the
+    /// causes that its `Debug` form shows. Calling it again starts a new attempt, and the last one decides the span.
+    fn record_result<T: Serialize, E: Display + Debug>(&self, result: &Result<T, E>) -> &Self;
 
     /// Records each item of a model's stream on this LLM span as it is polled.
     ///
@@ -61,7 +61,7 @@ pub trait SpanExt: sealed::Sealed {
     where
         S: Stream<Item = Result<T, E>>,
         T: Serialize,
-        E: Display;
+        E: Display + Debug;
 }
 
 mod sealed {
@@ -71,29 +71,24 @@ mod sealed {
     impl Sealed for tracing::Span {}
 }
 
-fn record_error(span: &Span, error: &dyn Display) {
-    with_recorder(span, |recorder, id| {
-        _ = recorder
-            .record(id, Roles::ByName, |copier| copier.debug("error", Role::of(Meaning::Error), &display(error)))
-    });
+fn record(span: &Span, fill: impl FnOnce(&mut Copier<'_>)) -> &Span {
+    with_recorder(span, |recorder, id| _ = recorder.record(id, Roles::ByName, fill));
+    span
 }
 
 impl SpanExt for Span {
     fn record_value<T: Serialize + ?Sized>(&self, field: &'static str, value: &T) -> &Self {
-        with_recorder(self, |recorder, id| {
-            _ = recorder.record(id, Roles::ByName, |copier| copier.serialize(field, value))
-        });
-        self
+        record(self, |copier| copier.serialize(field, value))
     }
 
-    fn record_result<T: Serialize, E: Display>(&self, result: &Result<T, E>) -> &Self {
-        match result {
-            Ok(value) => with_recorder(self, |recorder, id| {
-                _ = recorder.record(id, Roles::ByName, |copier| copier.result(value))
-            }),
-            Err(error) => record_error(self, error),
-        }
-        self
+    fn record_result<T: Serialize, E: Display + Debug>(&self, result: &Result<T, E>) -> &Self {
+        record(self, |copier| {
+            copier.notes.step = Some(Step::Result);
+            match result {
+                Ok(value) => copier.result(value),
+                Err(error) => copier.failure(error),
+            }
+        })
     }
 
     fn record_stream<S: Stream<Item: Serialize>>(&self, stream: S) -> RecordedStream<S> {
@@ -104,11 +99,11 @@ impl SpanExt for Span {
     where
         S: Stream<Item = Result<T, E>>,
         T: Serialize,
-        E: Display,
+        E: Display + Debug,
     {
         RecordedStream::new(self, stream, |span, item| match item {
             Ok(item) => crate::stream::record_item(span, item),
-            Err(error) => record_error(span, error),
+            Err(error) => _ = record(span, |copier| copier.failure(error)),
         })
     }
 }

@@ -18,16 +18,32 @@ pin_project_lite::pin_project! {
     pub struct RecordedStream<S: Stream> {
         #[pin]
         stream: S,
-        span: Span,
+        span: Recording,
         record: fn(&Span, &S::Item),
+    }
+}
+
+/// The span of a stream that has not ended.
+struct Recording(Span);
+
+impl Recording {
+    fn end(&mut self, is_exhausted: bool) {
+        with_recorder(&std::mem::replace(&mut self.0, Span::none()), |recorder, id| {
+            recorder.stream_end(id, is_exhausted)
+        });
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.end(false);
     }
 }
 
 impl<S: Stream> RecordedStream<S> {
     pub(crate) fn new(span: &Span, stream: S, record: fn(&Span, &S::Item)) -> Self {
-        // An empty item, so that a stream dropped before its first chunk is unfinished too.
-        with_recorder(span, |recorder, id| recorder.stream_item(id, Piece::Chunk, |push| push("")));
-        RecordedStream { stream, span: span.clone(), record }
+        with_recorder(span, |recorder, id| recorder.stream_start(id));
+        RecordedStream { stream, span: Recording(span.clone()), record }
     }
 }
 
@@ -40,10 +56,10 @@ impl<S: Stream> Stream for RecordedStream<S> {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        let item = ready!(this.span.in_scope(|| this.stream.poll_next(cx)));
+        let item = ready!(this.span.0.in_scope(|| this.stream.poll_next(cx)));
         match &item {
-            Some(item) => (this.record)(this.span, item),
-            None => with_recorder(&std::mem::replace(this.span, Span::none()), |recorder, id| recorder.stream_end(id)),
+            Some(item) => (this.record)(&this.span.0, item),
+            None => this.span.end(true),
         }
         Poll::Ready(item)
     }
@@ -55,6 +71,6 @@ impl<S: Stream> Stream for RecordedStream<S> {
 
 impl<S: Stream> fmt::Debug for RecordedStream<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RecordedStream").field("span", &self.span).finish_non_exhaustive()
+        f.debug_struct("RecordedStream").field("span", &self.span.0).finish_non_exhaustive()
     }
 }

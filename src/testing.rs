@@ -31,7 +31,7 @@ use tracing::dispatcher::{self, DefaultGuard};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::conventions::openinference::keys;
+use crate::conventions::{self, openinference};
 use crate::export::tree::{self, Row};
 use crate::{Builder, Error, Guard, Handle};
 
@@ -138,12 +138,10 @@ impl Capture {
             let status = match span.status {
                 Status::Ok => Some("ok"),
                 Status::Error { .. } => Some("error"),
-                Status::Unset => span.text(keys::OUTCOME),
+                Status::Unset => span.text(conventions::OUTCOME),
             };
-            Row::new(
-                span,
-                [Some(span.kind()), Some(&span.name), status].into_iter().flatten().collect::<Vec<_>>().join(" "),
-            )
+            let text = Vec::from_iter([span.kind(), &span.name].into_iter().chain(status)).join(" ");
+            Row { id: span.span_context.span_id(), parent: span.parent_span_id, start: span.start_time, text }
         };
         tree::draw(self.spans().iter().map(row).collect())
     }
@@ -190,17 +188,17 @@ impl CapturedSpan {
 
     /// `AGENT`, `CHAIN`, `LLM`, `TOOL` and so on.
     pub fn kind(&self) -> &str {
-        self.text(keys::KIND).unwrap_or_default()
+        self.text(openinference::KIND).unwrap_or_default()
     }
 
     /// Its `input.value`.
     pub fn input(&self) -> Option<&str> {
-        self.text(keys::INPUT.value)
+        self.text(openinference::INPUT[0])
     }
 
     /// Its `output.value`.
     pub fn output(&self) -> Option<&str> {
-        self.text(keys::OUTPUT.value)
+        self.text(openinference::OUTPUT[0])
     }
 
     /// The error message, if it failed.

@@ -178,7 +178,6 @@ fn without_env_obeys_nothing_of_the_environment() {
 }
 
 #[test]
-#[ignore = "the encoder of `opentelemetry-otlp` reads the environment itself"]
 fn without_env_ignores_the_environments_compression() {
     let vars = [("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")];
     let ran = program(&vars, |url| work(patient().without_env().with_phoenix(url)));
@@ -186,7 +185,6 @@ fn without_env_ignores_the_environments_compression() {
 }
 
 #[test]
-#[ignore = "the encoder of `opentelemetry-otlp` reads the environment itself"]
 fn an_unknown_or_quoted_compression_in_the_environment_does_not_stop_it() {
     for (value, is_warned_of) in [("zstd", true), ("\"gzip\"", false), ("none", false)] {
         let ran = program(&[PHOENIX, ("OTEL_EXPORTER_OTLP_COMPRESSION", value)], |_| work(patient()));

@@ -42,11 +42,8 @@ fn check_sources(variable: &str, extension: &str, without: &[&str]) {
             let text = format!("File:\n{}\nEnd", lines.join("\n"));
             let output = output_of(&text);
             assert_eq!(output.lines().count(), text.lines().count(), "{}", file.display());
-            // Other rules than those for secrets apply to an escaped NUL in JSON.
-            if !text.contains("\\u0000") {
-                let [body, expected] = [&text, &output].map(|text| json!([text]).to_string());
-                assert!(output_of(&body) == expected, "{}", file.display());
-            }
+            let [body, expected] = [&text, &output].map(|text| json!([text]).to_string());
+            assert!(output_of(&body) == expected, "{}", file.display());
             total += lines.len();
             for (line, _) in text.lines().zip(output.lines()).filter(|(line, left)| line != left) {
                 println!("{}: {}", file.display(), line.trim());

@@ -25,11 +25,10 @@ pub use handed::OtelLayer;
 pub(crate) use handed::{Handed, Mode};
 pub(crate) use span_handle::span_handle;
 
-use crate::conventions::openinference::Target;
-use crate::observe::diagnostics::metadata;
+use crate::schema::metadata;
 
 /// The SDK keeps 128 attributes, and the host's layer adds some of its own.
-pub(crate) const TARGET: Target = Target { room: 128 - 8, stands_alone: false };
+pub(crate) const ROOM: usize = 128 - 8;
 
 thread_local!(static BUSY: Cell<bool> = const { Cell::new(false) });
 

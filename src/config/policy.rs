@@ -1,7 +1,11 @@
 //! Settings as they stand, with their defaults.
 
+use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 use tracing::level_filters::LevelFilter;
 
@@ -61,7 +65,12 @@ impl Policy {
         self.slow[spans as usize]
     }
 
-    fn apply(&mut self, settings: &Settings) {
+    /// Whether both wake the same callsites.
+    fn has_levels_of(&self, other: &Policy) -> bool {
+        (&self.levels, self.events) == (&other.levels, other.events)
+    }
+
+    fn with(mut self, settings: &Settings) -> Arc<Policy> {
         for change in &settings.0 {
             match change {
                 Change::Levels(levels) => {
@@ -82,68 +91,92 @@ impl Policy {
                 Change::ImageLimit(length) => self.privacy.image_limit = *length,
             }
         }
+        Arc::new(self)
     }
 }
 
+/// Each instance's own settings, and what they come to.
+type Instances = FxHashMap<String, (Settings, Arc<Policy>)>;
+
 /// The settings of all instances. An instance follows the global ones where it has none of its own.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Policies {
-    global: Policy,
-    instances: FxHashMap<String, (Settings, Policy)>,
+    global: Arc<Policy>,
+    /// Shared by all versions, so that changing one instance does not copy the others.
+    instances: Arc<RwLock<Instances>>,
+    /// One policy for each set of levels that instances have, and how many have it.
+    variants: Vec<(Arc<Policy>, usize)>,
+    /// The highest level of any instance and span name.
+    pub(crate) max_level: LevelFilter,
+    /// The least severe ordinary event that any instance takes.
+    pub(crate) max_event_level: LevelFilter,
     /// `OTEL_SDK_DISABLED`, which no level overrules.
-    disabled: bool,
+    pub(crate) is_disabled: bool,
 }
 
 impl Policies {
-    pub(crate) fn disabled() -> Policies {
-        Policies { disabled: true, ..Policies::default() }
+    /// Its levels are worked out by the first [`update`](Self::update).
+    pub(crate) fn new(is_disabled: bool) -> ArcSwap<Policies> {
+        let (global, instances, variants) = Default::default();
+        let (max_level, max_event_level) = (LevelFilter::OFF, LevelFilter::OFF);
+        ArcSwap::from_pointee(Policies { global, instances, variants, max_level, max_event_level, is_disabled })
     }
 
-    pub(crate) fn update(&mut self, instance: Option<&str>, settings: &Settings) {
-        match instance {
-            Some(name) => {
-                let (Settings(own), _) = self.instances.entry(name.trim().to_owned()).or_default();
-                own.retain(|earlier| !settings.0.iter().any(|change| change.replaces(earlier)));
-                own.extend(settings.0.iter().cloned());
+    /// Returns whether callsites must be asked again.
+    pub(crate) fn update(live: &ArcSwap<Policies>, instance: Option<&str>, settings: &Settings) -> bool {
+        let instances = live.load().instances.clone();
+        let mut instances = instances.write();
+        let mut next = Policies::clone(&live.load());
+        let mut has_new_levels = instance.is_none();
+        if let Some(name) = instance.map(str::trim) {
+            let (Settings(mut own), before) =
+                instances.remove(name).map(|(own, was)| (own, Some(was))).unwrap_or_default();
+            own.retain(|earlier| !settings.0.iter().any(|change| change.replaces(earlier)));
+            let own = Settings(own).then(settings.clone());
+            let policy = Policy::clone(&next.global).with(&own);
+            has_new_levels |= next.count(&policy, 1);
+            has_new_levels |= before.is_some_and(|before| next.count(&before, -1));
+            instances.insert(name.to_owned(), (own, policy));
+        } else {
+            (next.global, next.variants) = (Policy::clone(&next.global).with(settings), Vec::new());
+            for (own, policy) in instances.values_mut() {
+                *policy = Policy::clone(&next.global).with(own);
+                next.count(policy, 1);
             }
-            None => self.global.apply(settings),
         }
-        for (own, policy) in self.instances.values_mut() {
-            *policy = self.global.clone();
-            policy.apply(own);
+        (next.max_level, next.max_event_level) = (next.highest(Policy::max_level), next.highest(|of| of.events));
+        live.store(Arc::new(next));
+        has_new_levels
+    }
+
+    /// Returns whether a variant came or went.
+    fn count(&mut self, policy: &Arc<Policy>, change: isize) -> bool {
+        let before = self.variants.len();
+        match self.variants.iter_mut().find(|(known, _)| known.has_levels_of(policy)) {
+            Some((_, count)) => *count = count.saturating_add_signed(change),
+            None => self.variants.push((policy.clone(), 1)),
         }
+        self.variants.retain(|(_, count)| *count > 0);
+        self.variants.len() != before
     }
 
     pub(crate) fn has_instances(&self) -> bool {
-        !self.instances.is_empty()
+        !self.variants.is_empty()
     }
 
     #[inline]
-    pub(crate) fn of(&self, instance: Option<&str>) -> &Policy {
-        instance.and_then(|name| self.instances.get(name)).map_or(&self.global, |(_, policy)| policy)
+    pub(crate) fn of(&self, instance: Option<&str>) -> Cow<'_, Arc<Policy>> {
+        let own = |name| Some(self.instances.read().get(name)?.1.clone());
+        instance.filter(|_| self.has_instances()).and_then(own).map_or(Cow::Borrowed(&self.global), Cow::Owned)
     }
 
     fn highest(&self, level: impl Fn(&Policy) -> LevelFilter) -> LevelFilter {
-        let all = self.instances.values().map(|(_, policy)| policy).chain([&self.global]);
-        all.filter(|_| !self.disabled).map(level).fold(LevelFilter::OFF, LevelFilter::max)
-    }
-
-    /// The highest level of any instance and span name.
-    pub(crate) fn max_level(&self) -> LevelFilter {
-        self.highest(Policy::max_level)
+        let all = self.variants.iter().map(|(policy, _)| policy).chain([&self.global]);
+        all.filter(|_| !self.is_disabled).map(|policy| level(policy)).fold(LevelFilter::OFF, LevelFilter::max)
     }
 
     /// The highest level of any instance for spans of this name.
     pub(crate) fn max_level_for(&self, name: &str) -> LevelFilter {
         self.highest(|policy| policy.level(name))
-    }
-
-    /// The least severe ordinary event that any instance takes.
-    pub(crate) fn max_event_level(&self) -> LevelFilter {
-        self.highest(|policy| policy.events)
-    }
-
-    pub(crate) fn is_disabled(&self) -> bool {
-        self.disabled
     }
 }

@@ -2,14 +2,16 @@
 
 use std::io::{IsTerminal, Write};
 
-use opentelemetry::trace::{SpanId, Status as OtelStatus};
-use opentelemetry_sdk::trace::SpanData;
+use opentelemetry::trace::SpanId;
 use rustc_hash::FxHashMap;
 
-use super::Destination;
+use super::queue::{self, Encoded, Mail};
 use super::tree::{self, Row};
-use crate::conventions::openinference::keys;
-use crate::raw::{RawSpan, Status};
+use super::{Destination, Signal};
+use crate::conventions::openinference;
+use crate::model::{Detail, Message, Parent, Status};
+use crate::observe::stats::Disposition;
+use crate::redact::Redacted;
 use crate::schema::{Count, Kind};
 use crate::util::text::{Elapsed, printable};
 
@@ -18,83 +20,73 @@ const ROW_LIMIT: usize = 10_000;
 /// The most characters of an input or output.
 const PREVIEW: usize = 40;
 
-pub(crate) struct Console {
-    runs: FxHashMap<SpanId, Vec<Row>>,
-    rows: usize,
-    colour: bool,
+pub(crate) fn console(allow_colour: bool) -> Destination {
+    let has_colour = allow_colour && std::io::stderr().is_terminal();
+    let draw = |rows| _ = std::io::stderr().write_all(tree::draw(rows).as_bytes());
+    queue::destination(
+        move |span| {
+            let text = line(span, has_colour);
+            let bytes = text.capacity();
+            let row = Row { id: span.context.span_id(), parent: span.parent.id().0, start: span.start, text };
+            Some(Encoded { span: (row, span.run, !matches!(span.parent, Parent::Ours(_))), bytes, is_cut: false })
+        },
+        move |mailbox, _| {
+            let (mut runs, mut waiting) = (FxHashMap::<SpanId, Vec<Row>>::default(), 0);
+            for mail in mailbox {
+                let spans = match mail {
+                    Mail::Spans(spans) => spans,
+                    Mail::Signal(Signal::Flush(_)) => continue,
+                    Mail::Signal(Signal::Shutdown(_done)) => return runs.into_values().for_each(draw),
+                };
+                for ((row, run, is_top), receipt) in spans {
+                    runs.entry(run).or_default().push(row);
+                    waiting += 1;
+                    if let Some(rows) = is_top.then(|| runs.remove(&run)).flatten() {
+                        waiting -= rows.len();
+                        draw(rows);
+                    } else if waiting >= ROW_LIMIT {
+                        waiting = 0;
+                        runs.drain().for_each(|(_, rows)| draw(rows));
+                    }
+                    receipt.settle(Disposition::Exported);
+                }
+            }
+        },
+    )
 }
 
-impl Console {
-    pub(crate) fn new(allow_colour: bool) -> Console {
-        Console { runs: FxHashMap::default(), rows: 0, colour: allow_colour && std::io::stderr().is_terminal() }
+fn line(span: &Redacted<'_>, has_colour: bool) -> String {
+    let paint = |code: u8, text: &str| if has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() };
+    let (content, duration) = (&span.content, Elapsed(span.end.duration_since(span.start).unwrap_or_default()));
+    let (kind, name) = (paint(36, openinference::kind(span.kind)), paint(1, &printable(&content.name, 2 * PREVIEW)));
+    let mut line = format!("{kind} {name}  {duration}");
+    if let Some(total) = span.tokens.get(Count::Total) {
+        line += &format!("  {total} tokens");
     }
-
-    fn line(&self, span: &SpanData, raw: &RawSpan) -> String {
-        let paint =
-            |code: u8, text: &str| if self.colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() };
-        let value = |key: &str| {
-            span.attributes.iter().find(|attribute| attribute.key.as_str() == key).map(|found| found.value.as_str())
-        };
-        let kind = value(keys::KIND).unwrap_or_default();
-        let mut line = format!(
-            "{} {}  {}",
-            paint(36, &printable(&kind, PREVIEW)),
-            paint(1, &printable(&span.name, 80)),
-            Elapsed(raw.duration())
-        );
-        if let Some(total) = raw.tokens.get(Count::Total) {
-            line += &format!("  {total} tokens");
+    match (&content.error, span.status) {
+        (Some(error), _) => line += &paint(31, &format!("  error: {}", printable(error, 2 * PREVIEW))),
+        (_, Status::Ok) => line += &paint(32, "  ok"),
+        (_, Status::Unfinished) => line += &paint(33, "  unfinished"),
+        // `tracing` drops a `record` of an undeclared field without a word.
+        _ if matches!(span.kind, Kind::Agent | Kind::Llm | Kind::Tool) && !span.is_from_library => {
+            line += &paint(33, "  no result (to record one later, declare its field as `Empty`)")
         }
-        match (&span.status, raw.status) {
-            (OtelStatus::Error { description }, _) => {
-                line += &paint(31, &format!("  error: {}", printable(description, 2 * PREVIEW)))
-            }
-            (_, Status::Ok) => line += &paint(32, "  ok"),
-            (_, Status::Unfinished) => line += &paint(33, "  unfinished"),
-            // `tracing` drops a `record` of an undeclared field without a word.
-            _ if matches!(raw.kind, Kind::Agent | Kind::Llm | Kind::Tool) && !raw.callsite.is_gen_ai() => {
-                line += &paint(33, "  no result (to record one later, declare its field as `Empty`)")
-            }
-            _ => {}
-        }
-        // A body starts with ids and settings, so a model call shows the last thing that each side said.
-        let last_said = |list: &str| {
-            let is_said = |key: &str| {
-                key.starts_with(list) && [".content", ".text", ".function.name"].iter().any(|leaf| key.ends_with(leaf))
-            };
-            span.attributes.iter().rfind(|attribute| is_said(attribute.key.as_str())).map(|found| found.value.as_str())
-        };
-        for (mark, list, side) in
-            [("  ", keys::INPUT_MESSAGES, keys::INPUT), (" → ", keys::OUTPUT_MESSAGES, keys::OUTPUT)]
-        {
-            if let Some(text) = last_said(list).or_else(|| value(side.value)) {
-                line += &paint(2, &format!("{mark}{}", printable(&text, PREVIEW)));
-            }
-        }
-        line
+        _ => {}
     }
-
-    fn draw(&mut self, run: SpanId) {
-        let rows = self.runs.remove(&run).unwrap_or_default();
-        self.rows -= rows.len();
-        _ = std::io::stderr().write_all(tree::draw(rows).as_bytes());
+    // A body starts with ids and settings, so a model call shows the last thing that each side said.
+    let (asked, answered) = match &content.detail {
+        Detail::Call(call) => (&call.input_messages[..], &call.output_messages[..]),
+        _ => Default::default(),
+    };
+    for (mark, messages, payload) in [("  ", asked, &content.input), (" → ", answered, &content.output)] {
+        if let Some(text) = messages.iter().rev().find_map(last_said).or(payload.as_ref().map(|of| &*of.text)) {
+            line += &paint(2, &format!("{mark}{}", printable(text, PREVIEW)));
+        }
     }
+    line
 }
 
-impl Destination for Console {
-    fn add(&mut self, span: SpanData, _: usize, raw: &RawSpan) {
-        let row = Row::new(&span, self.line(&span, raw));
-        self.runs.entry(raw.run).or_default().push(row);
-        self.rows += 1;
-        if raw.is_top() {
-            self.draw(raw.run);
-        } else if self.rows >= ROW_LIMIT {
-            self.shutdown();
-        }
-    }
-
-    fn shutdown(&mut self) {
-        let runs: Vec<_> = self.runs.keys().copied().collect();
-        runs.into_iter().for_each(|run| self.draw(run));
-    }
+fn last_said<'m>(message: &'m Message<'_>) -> Option<&'m str> {
+    let (texts, calls) = (message.parts.iter().map(|part| &part.text), message.calls.iter().map(|call| &call.name));
+    [&message.content].into_iter().chain(texts).chain(calls).rev().find_map(Option::as_deref)
 }

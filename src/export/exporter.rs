@@ -1,42 +1,45 @@
-//! Any `SpanExporter` as a destination.
+//! Any `SpanExporter` as a destination. Its errors do not say whether a retry could help, so retries are left to it.
 
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Destination, Refusal, Shared};
-use crate::raw::RawSpan;
-use crate::util::text;
+use opentelemetry_sdk::trace::SpanExporter;
 
-pub(crate) struct Exporter<E>(E, Vec<SpanData>);
+use super::queue::{self, Encoded, Mail};
+use super::{Destination, Signal, span_data};
+use crate::conventions::ATTRIBUTE_LIMIT;
+use crate::observe::stats::Disposition;
 
-impl<E> Exporter<E> {
-    pub(crate) fn new(exporter: E) -> Self {
-        Exporter(exporter, Vec::new())
-    }
-}
-
-impl<E: SpanExporter> Destination for Exporter<E> {
-    fn set_resource(&mut self, resource: &Resource) {
-        self.0.set_resource(resource);
-    }
-
-    fn add(&mut self, span: SpanData, _: usize, _: &RawSpan) {
-        self.1.push(span);
-    }
-
-    /// Its errors do not say whether a retry could help, so retries are left to it.
-    fn send(&mut self, _: &Shared) -> Result<(), Refusal> {
-        futures_executor::block_on(self.0.export(std::mem::take(&mut self.1))).map_err(|error| {
-            Refusal::Failed(format!("a span exporter failed: {}", text::printable(&error.to_string(), 200)))
-        })
-    }
-
-    fn flush(&mut self) {
-        _ = self.0.force_flush();
-    }
-
-    fn shutdown(&mut self) {
-        self.flush();
-        _ = self.0.shutdown();
-    }
+pub(crate) fn exporter(mut exporter: impl SpanExporter + 'static) -> Destination {
+    queue::destination(
+        |span| {
+            let span = span_data::of(span, ATTRIBUTE_LIMIT);
+            Some(Encoded { bytes: span_data::bytes(&span), is_cut: span.dropped_attributes_count > 0, span })
+        },
+        move |mailbox, shared| {
+            exporter.set_resource(&shared.resource);
+            for mail in mailbox {
+                let (spans, receipts): (Vec<_>, Vec<_>) = match mail {
+                    Mail::Spans(spans) => spans.into_iter().unzip(),
+                    Mail::Signal(signal) => {
+                        _ = catch_unwind(AssertUnwindSafe(|| exporter.force_flush()));
+                        if let Signal::Shutdown(_done) = signal {
+                            return drop(catch_unwind(AssertUnwindSafe(|| exporter.shutdown())));
+                        }
+                        continue;
+                    }
+                };
+                let export = AssertUnwindSafe(|| futures_executor::block_on(exporter.export(spans)));
+                let (disposition, failure) = match (!shared.retry_timer.is_stopped()).then(|| catch_unwind(export)) {
+                    None => (Disposition::Shutdown, None),
+                    Some(Ok(Ok(()))) => (Disposition::Exported, None),
+                    Some(Ok(Err(error))) => (Disposition::Failed, Some(format!("failed: {error}"))),
+                    Some(Err(_)) => (Disposition::Failed, Some("panicked".into())),
+                };
+                if let Some(failure) = failure {
+                    shared.lose(receipts.len(), &format!("a span exporter {}", shared.redactor.shown(&failure, 200)));
+                }
+                receipts.into_iter().for_each(|receipt| receipt.settle(disposition));
+            }
+        },
+    )
 }

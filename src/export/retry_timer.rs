@@ -38,9 +38,9 @@ impl RetryTimer {
         self.state.lock().stopped
     }
 
-    /// Sleeps for `backoff`, and never for less than the receiver `asked`. Returns whether to go on.
+    /// Sleeps for `backoff`, and never for less than the receiver `asked`.
     #[cfg_attr(not(any(feature = "http", feature = "grpc")), allow(dead_code))]
-    pub(super) fn pause(&self, backoff: Duration, asked: Duration) -> bool {
+    pub(super) fn pause(&self, backoff: Duration, asked: Duration) {
         let (start, mut state) = (Instant::now(), self.state.lock());
         while !state.stopped {
             let wait = if state.waiters > 0 { backoff.min(HURRIED) } else { backoff };
@@ -48,6 +48,5 @@ impl RetryTimer {
                 break;
             }
         }
-        !state.stopped
     }
 }

@@ -3,23 +3,16 @@
 use std::time::SystemTime;
 
 use opentelemetry::trace::SpanId;
-use opentelemetry_sdk::trace::SpanData;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Deeper rows are indented no further, so that the drawing grows only as the tree does.
 const MAX_INDENT: usize = 40;
 
 pub(crate) struct Row {
-    id: SpanId,
-    parent: SpanId,
-    start: SystemTime,
-    text: String,
-}
-
-impl Row {
-    pub(crate) fn new(span: &SpanData, text: String) -> Row {
-        Row { id: span.span_context.span_id(), parent: span.parent_span_id, start: span.start_time, text }
-    }
+    pub(crate) id: SpanId,
+    pub(crate) parent: SpanId,
+    pub(crate) start: SystemTime,
+    pub(crate) text: String,
 }
 
 /// Siblings are in order of their start. A row whose parent is missing is a root.

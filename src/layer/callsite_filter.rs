@@ -64,11 +64,11 @@ impl CallsiteFilter {
     }
 
     pub(super) fn hint(&self, policies: &Policies) -> Option<LevelFilter> {
-        let level = policies.max_level();
+        let level = policies.max_level;
         let least = if self.is_wide.load(Relaxed) { LevelFilter::TRACE } else { LevelFilter::INFO };
         self.votes
             .as_ref()
-            .map(|_| if level == LevelFilter::OFF { level } else { level.max(policies.max_event_level()).max(least) })
+            .map(|_| if level == LevelFilter::OFF { level } else { level.max(policies.max_event_level).max(least) })
     }
 
     /// Lets our own events, such as `ret` and chunks, reach us at any level.
@@ -110,7 +110,7 @@ pub(super) fn is_on(made: Level, level: LevelFilter) -> bool {
 }
 
 pub(super) fn wants(meta: &Metadata<'_>, policies: &Policies) -> bool {
-    if policies.max_level() == LevelFilter::OFF {
+    if policies.max_level == LevelFilter::OFF {
         false
     } else if meta.is_span() {
         // A span that is off by name is woken too, or its events would fall to its parent.
@@ -121,8 +121,8 @@ pub(super) fn wants(meta: &Metadata<'_>, policies: &Policies) -> bool {
             EventKind::Line => false,
             // `#[instrument(err(level = "info"))]` has an event like this.
             EventKind::Err | EventKind::Return if Callsite::any_owns(meta) => true,
-            EventKind::Return => is_on(*meta.level(), policies.max_level()),
-            EventKind::Ordinary | EventKind::Err => meta.is_event() && *meta.level() <= policies.max_event_level(),
+            EventKind::Return => is_on(*meta.level(), policies.max_level),
+            EventKind::Ordinary | EventKind::Err => meta.is_event() && *meta.level() <= policies.max_event_level,
             _ => true,
         }
     }

@@ -1,7 +1,6 @@
 //! Copies field values out of `tracing`'s visitor. This is the only work that grows with a payload on
 //! the application's thread, and the only place where its `Debug` and `Serialize` code runs.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::error::Error;
 use std::fmt::{self, Write};
@@ -9,19 +8,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 use tracing::field::{self, Visit};
 
+use crate::model::Loss;
 use crate::pipeline::Reads;
-use crate::raw::{FIELD_LIMIT, Field, Fields, History, Loss, RawSpan, Value};
-use crate::redact::Privacy;
-use crate::schema::{Callsite, Class, Kind, Meaning, Role};
-use crate::util::text::{self, CUT_MARK};
+use crate::raw::{FIELD_LIMIT, Field, Fields, History, RawSpan, Step, Value};
+use crate::redact::{Hide, Privacy};
+use crate::schema::{Callsite, Kind, Meaning, Role};
+use crate::util::json;
+use crate::util::text::{self, Text};
 
 /// The longest chain of error sources that is followed.
 const SOURCE_LIMIT: usize = 32;
 /// A thread's scratch buffer is not kept once it has grown past this.
 const SCRATCH_LIMIT: usize = 1 << 20;
+/// The name of the field that holds an error's sources.
+const CAUSES: &str = "exception.stacktrace";
 const PANICKED: &str = "(formatting this value panicked)";
 
 /// What decides how much of a span's fields is copied.
@@ -36,7 +38,9 @@ pub(crate) struct Rules {
 /// Where a field's role comes from.
 #[derive(Clone, Copy)]
 pub(crate) enum Roles {
-    /// The span's own callsite.
+    /// The span's own callsite, as the span opens.
+    AtCreation,
+    /// The same, later.
     Declared,
     /// A `jido.record` event.
     ByName,
@@ -44,23 +48,27 @@ pub(crate) enum Roles {
     Event(Meaning),
 }
 
-/// What a capture found besides values.
+/// What a copier found besides values.
 #[derive(Default)]
 pub(crate) struct Notes {
     pub(crate) outcome: bool,
+    /// The span's work has returned.
+    pub(crate) returned: bool,
+    pub(crate) step: Option<Step>,
+    request: bool,
     cut: bool,
-    sources: Option<Vec<SmolStr>>,
 }
 
 impl Notes {
+    /// Comes before the fields are set, as they may be those of a new attempt.
     #[inline]
     pub(crate) fn apply(self, raw: &mut RawSpan) {
+        self.step.into_iter().for_each(|step| raw.take_step(step));
         raw.progress.outcome |= self.outcome;
+        raw.progress.has_returned |= self.returned;
+        raw.progress.has_request |= self.request;
         if self.cut {
             raw.loss = Loss::Cut;
-        }
-        if let Some(sources) = self.sources {
-            raw.extras_mut().sources = sources;
         }
     }
 }
@@ -99,7 +107,9 @@ impl Rules {
         match meaning {
             Meaning::Ignored => false,
             Meaning::Request | Meaning::Response => self.reads >= Reads::Bodies,
-            _ => self.reads == Reads::Everything || is_label(meaning),
+            // It can say that the tool failed.
+            Meaning::Output if self.kind == Kind::Tool => self.reads >= Reads::Bodies,
+            _ => self.reads == Reads::Everything || meaning.is_label(),
         }
     }
 }
@@ -111,53 +121,67 @@ impl<F: Collect> Copier<'_, F> {
 
     #[inline]
     fn role(&self, field: &field::Field) -> Role {
+        let Rules { callsite, privacy, .. } = self.rules;
+        let declared = || callsite.roles.get(field.index()).copied().unwrap_or(Role::of(Meaning::Ignored));
         match self.roles {
-            Roles::Declared => {
-                self.rules.callsite.roles.get(field.index()).copied().unwrap_or(Role::of(Meaning::Ignored))
-            }
-            Roles::ByName => self.rules.callsite.role(field.name()),
+            Roles::AtCreation => match declared() {
+                role if !role.may_be_argument => role,
+                role if callsite.is_function() => role.as_argument(),
+                // A name or id that may be an input cannot be hidden and still be a name or id.
+                role if privacy.on(Hide::Inputs) && !role.outcome && role.meaning != Meaning::Error => {
+                    Role { meaning: Meaning::Other, ..role }
+                }
+                role => role,
+            },
+            Roles::Declared => Role { may_be_argument: false, ..declared() },
+            Roles::ByName => callsite.role(field.name()),
             Roles::Event(meaning) => Role::unlisted(meaning, field.name()),
         }
     }
 
+    #[inline]
+    fn put(&mut self, name: &'static str, role: Role, value: Value) {
+        let code = (role.meaning == Meaning::Status).then(|| value.status_code()).flatten();
+        if let Some(code) = code {
+            self.notes.step = Some(Step::StatusCode(code));
+        }
+        // A model's reply can fail long after its status line.
+        self.notes.outcome |= role.outcome && !(code.is_some() && self.rules.kind.is_call());
+        self.fields.put(Field { name, role, value });
+    }
+
     fn number(&mut self, field: &field::Field, value: Value) {
-        let role = self.role(field);
-        self.notes.outcome |= role.outcome;
-        if self.rules.is_read(role.meaning) {
-            self.fields.put(Field { name: field.name(), role, value });
+        match self.role(field) {
+            role if self.rules.is_read(role.meaning) => self.put(field.name(), role, value),
+            role => self.notes.outcome |= role.outcome,
         }
     }
 
     /// Whether a text is to be copied. One that is hidden is noted without being formatted.
     #[inline]
     fn wants(&mut self, name: &'static str, role: Role) -> bool {
-        self.notes.outcome |= role.outcome;
+        self.notes.outcome |= role.outcome && role.meaning != Meaning::Status;
+        self.notes.request |= role.meaning == Meaning::Request;
         let is_read = self.rules.is_read(role.meaning);
-        let is_hidden = is_read && (role.secret || self.rules.privacy.hides(self.rules.kind, role.meaning));
+        let is_hidden = is_read && (role.secret || self.rules.privacy.skips(self.rules.kind, role.meaning));
         if is_hidden {
-            self.fields.put(Field { name, role, value: Value::Hidden });
+            self.put(name, role, Value::Hidden);
         }
         is_read && !is_hidden
     }
 
     #[inline]
     fn copy(&mut self, name: &'static str, role: Role, text: &str) {
-        let text = if is_label(role.meaning) { text.trim_ascii() } else { text };
+        let text = if role.meaning.is_label() { text.trim_ascii() } else { text };
         self.notes.cut |= text.len() > FIELD_LIMIT;
-        let value = match (role.meaning, self.history) {
-            (Meaning::InputMessages | Meaning::Request, Some(history)) if text.len() <= FIELD_LIMIT => {
-                history.value(text)
-            }
-            _ => Value::Text(limited(text)),
-        };
-        self.fields.put(Field { name, role, value });
+        let text = text::cut(text, FIELD_LIMIT);
+        let history = self.history.filter(|_| matches!(role.meaning, Meaning::InputMessages | Meaning::Request));
+        self.put(name, role, history.map_or_else(|| Value::from(&*text), |history| history.value(&text)));
     }
 
     pub(crate) fn debug(&mut self, name: &'static str, role: Role, value: &dyn fmt::Debug) {
         if self.wants(name, role) {
-            formatted(value, FIELD_LIMIT, |text| {
-                unwrapped(role.meaning, text).map(|text| self.copy(name, role, &text))
-            });
+            formatted(value, FIELD_LIMIT, |text| unwrapped(role, text).map(|text| self.copy(name, role, &text)));
         }
     }
 
@@ -177,25 +201,37 @@ impl<F: Collect> Copier<'_, F> {
 
     /// What the span's work returned. For a model call that is a body, unless it is plain text.
     pub(crate) fn result<T: Serialize>(&mut self, value: &T) {
+        (self.notes.outcome, self.notes.returned) = (true, true);
         if self.rules.kind != Kind::Llm || !self.rules.is_read(Meaning::Response) {
             return self.serialize("result", value);
         }
-        self.notes.outcome = true;
         serialized(value, |text| {
             let name = if text.trim_ascii_start().starts_with('{') { "response" } else { "result" };
             self.str(name, self.rules.callsite.role(name), text);
         });
     }
 
+    /// An error that need not be an `Error`. Its sources show in its alternate form, as anyhow's do, or in `Debug`.
+    pub(crate) fn failure(&mut self, error: &(impl fmt::Display + fmt::Debug)) {
+        let message = formatted(&format_args!("{error:#}"), FIELD_LIMIT, str::to_owned);
+        self.str("error", Role::of(Meaning::Error), &message);
+        if self.wants(CAUSES, Role::of(Meaning::Causes)) {
+            formatted(error, FIELD_LIMIT, |debug| {
+                let says_more = text::unquote(debug).as_deref().unwrap_or(debug) != message;
+                self.copy(CAUSES, Role::of(Meaning::Causes), if says_more { debug } else { "" });
+            });
+        }
+    }
+
     fn error(&mut self, name: &'static str, role: Role, error: &dyn Error) {
         self.debug(name, role, &field::display(error));
-        if role.meaning == Meaning::Error
-            && self.rules.reads == Reads::Everything
-            && !self.rules.privacy.hides_free_text(self.rules.kind)
-        {
-            let sources = std::iter::successors(error.source(), |source| (*source).source()).take(SOURCE_LIMIT);
-            self.notes.sources =
-                Some(sources.map(|source| formatted(&field::display(source), FIELD_LIMIT, limited)).collect());
+        if role.meaning == Meaning::Error {
+            let chain = fmt::from_fn(|f| {
+                let sources = std::iter::successors(error.source(), |source| (*source).source()).take(SOURCE_LIMIT);
+                error.source().map_or(Ok(()), |_| write!(f, "{error}"))?;
+                sources.into_iter().try_for_each(|source| write!(f, "\ncaused by: {source}"))
+            });
+            self.debug(CAUSES, Role::of(Meaning::Causes), &chain);
         }
     }
 }
@@ -250,26 +286,22 @@ fn integer(value: impl TryInto<i64> + ToString + Copy) -> Value {
     value.try_into().map_or_else(|_| Value::Text(value.to_string().into()), Value::Int)
 }
 
-#[inline]
-fn is_label(meaning: Meaning) -> bool {
-    meaning.class() == Class::Structure || meaning == Meaning::UserId
-}
-
 /// Names, ids and arguments read the same however they were recorded: `?Some("a")` is `a`.
-fn unwrapped(meaning: Meaning, debug: &str) -> Option<Cow<'_, str>> {
-    let unquoted = |text| text::unquote(text).unwrap_or(text.into());
-    match meaning {
-        _ if is_label(meaning) || meaning == Meaning::Parameter => {
-            Some(text::inside("Some", debug).unwrap_or(debug)).filter(|text| *text != "None").map(unquoted)
-        }
-        Meaning::Other | Meaning::Input => Some(unquoted(debug)),
+pub(super) fn unwrapped(role: Role, debug: &str) -> Option<Text<'_>> {
+    let present = || Some(text::inside("Some", debug).unwrap_or(debug)).filter(|text| *text != "None");
+    match role.meaning {
+        Meaning::Parameter | Meaning::Argument => present().map(plain),
+        Meaning::Other if role.may_be_argument => present().map(plain),
+        Meaning::Other | Meaning::Input => Some(plain(debug)),
+        meaning if meaning.is_label() => present().map(plain),
+        Meaning::Output => Some(json::from_debug(debug).map_or(debug.into(), Text::from)),
         _ => Some(debug.into()),
     }
 }
 
-#[inline]
-pub(crate) fn limited(text: &str) -> SmolStr {
-    if text.len() > FIELD_LIMIT { [text::prefix(text, FIELD_LIMIT), CUT_MARK].concat().into() } else { text.into() }
+/// What `Debug` printed, as the string or the JSON that it was if it was either.
+pub(super) fn plain(debug: &str) -> Text<'_> {
+    text::unquote(debug).or_else(|| json::from_debug(debug).map(Text::from)).unwrap_or(debug.into())
 }
 
 /// Lends this thread's buffer. It is taken out, as the code that fills it may record spans of its own.

@@ -1,24 +1,23 @@
 //! Events: records, chunks, `ret` and `err`, the runtime's, and ordinary ones.
 
 use std::fmt;
-use std::time::SystemTime;
+use std::time::Instant;
 
 use tracing::field::{self, Visit};
 use tracing::span::Id;
 use tracing::{Event, Level};
 
 use super::copy::{self, Copier, Roles, Rules};
-use super::update::touch;
 use super::{Parents, Recorder};
 use crate::observe::diagnostics::Topic;
 use crate::observe::logs;
 use crate::pipeline::Reads;
 use crate::providers::stream::Piece;
-use crate::raw::{self, Cause, FIELD_LIMIT, Fields, Value};
+use crate::raw::{Cause, FIELD_LIMIT, Fields, RawEvent, RawSpan, Step, Value};
 use crate::redact::Privacy;
 use crate::run::Entry;
 use crate::schema::{EventKind, Kind, Meaning, Role};
-use crate::util::text::{self, REDACTED};
+use crate::util::text::REDACTED;
 
 /// The span that an event belongs to.
 struct Owner {
@@ -33,7 +32,7 @@ impl Recorder {
         let meta = event.metadata();
         let kind = EventKind::of(meta);
         let is_taken =
-            || *meta.level() <= Level::WARN || *meta.level() <= self.pipeline.policies.load().max_event_level();
+            || *meta.level() <= Level::WARN || *meta.level() <= self.pipeline.policies.load().max_event_level;
         if kind == EventKind::Line || (kind == EventKind::Ordinary && !is_taken()) {
             return false;
         }
@@ -50,7 +49,7 @@ impl Recorder {
                 event.record(&mut ChunkVisitor(self, owner))
             }
             (EventKind::Chunk | EventKind::Record, _) => {
-                if !is_switched_off && self.pipeline.policies.load().max_level() >= Level::ERROR {
+                if !is_switched_off && self.pipeline.policies.load().max_level >= Level::ERROR {
                     let (name, needs) = (
                         meta.name(),
                         if kind == EventKind::Chunk { "a `jido.composer.llm` span" } else { "any jido span" },
@@ -62,10 +61,15 @@ impl Recorder {
                 }
             }
             (EventKind::Return, Some(owner)) if is_own(owner) => {
+                self.claim_arguments(owner, true);
                 event.record(&mut |_: &field::Field, value: &dyn fmt::Debug| self.returned(owner, value))
             }
             (EventKind::Err, Some(owner)) if is_own(owner) => {
-                _ = self.record(&owner.id, Roles::ByName, |copier| event.record(copier))
+                self.claim_arguments(owner, false);
+                self.record(&owner.id, Roles::ByName, |copier| {
+                    copier.notes.returned = true;
+                    event.record(copier)
+                });
             }
             (EventKind::Overflow | EventKind::Lifecycle, _) => self.runtime_event(kind, event, owner.as_ref()),
             (_, Some(owner)) => {
@@ -89,28 +93,53 @@ impl Recorder {
         })
     }
 
+    /// The span is a function's, so the plain fields that it was made with were that function's parameters.
+    fn claim_arguments(&self, Owner { id, rules, .. }: &Owner, is_ret: bool) {
+        rules.callsite.note_function(is_ret);
+        self.pipeline.table.live(id, |span| {
+            let (raw, mut was_passed_down) = (&mut *span.raw, false);
+            raw.fields.retain(|field| {
+                if field.role.may_be_argument && field.role.meaning != Meaning::Argument {
+                    was_passed_down |= field.role.meaning.is_inherited();
+                    raw.progress.outcome &= !field.role.outcome;
+                    let is_unwrapped = field.role.meaning.is_label() || field.role.meaning == Meaning::Other;
+                    field.role = field.role.as_argument();
+                    if let Some(text) = field.value.str().filter(|_| !is_unwrapped) {
+                        let Some(text) = copy::unwrapped(field.role, text) else { return false };
+                        field.value = Value::from(&*text);
+                    }
+                }
+                true
+            });
+            if was_passed_down {
+                span.run.tree.lock().update(span.node, raw);
+            }
+        });
+    }
+
     /// Under `ret` without `err`, the value prints as `Ok(..)` or `Err(..)`.
     fn returned(&self, Owner { id, rules, .. }: &Owner, value: &dyn fmt::Debug) {
         // Of a value that nobody will see, only enough is formatted to tell the two apart.
-        let is_shown = rules.is_read(Meaning::Output) && !rules.privacy.hides(rules.kind, Meaning::Output);
-        copy::formatted(value, if is_shown { FIELD_LIMIT } else { "Err".len() }, |text| {
+        let is_read = (rules.is_read(Meaning::Output) && !rules.privacy.skips(rules.kind, Meaning::Output))
+            || (!rules.privacy.hides_free_text(rules.kind) && copy::formatted(value, 3, |start| start == "Err("));
+        copy::formatted(value, if is_read { FIELD_LIMIT } else { "Err".len() }, |text| {
             let inside = |variant: &str| {
                 let rest = text.strip_prefix(variant)?.strip_prefix('(')?;
                 Some(rest.strip_suffix(')').unwrap_or(rest))
             };
             let (error, text) = (inside("Err"), inside("Ok").unwrap_or(text));
-            let text = error.unwrap_or(text);
-            let text = text::unquote(text).unwrap_or(text.into());
+            let text = copy::plain(error.unwrap_or(text));
             if error.is_some() {
-                let message = if is_shown { copy::limited(&text) } else { REDACTED.into() };
-                self.pipeline.table.live(id, |span| {
-                    span.raw.fail(Cause::Payload, message);
-                    touch(&mut span.raw);
-                });
-            } else {
-                let role = Role { outcome: true, ..Role::of(Meaning::Output) };
-                self.record(id, Roles::ByName, |copier| copier.str("return", role, &text));
+                self.pipeline
+                    .table
+                    .live(id, |span| span.raw.fail(Cause::Payload, None, if is_read { &text } else { REDACTED }));
             }
+            self.record(id, Roles::ByName, |copier| {
+                copier.notes.returned = true;
+                if error.is_none() {
+                    copier.str("return", Role { outcome: true, ..Role::of(Meaning::Output) }, &text);
+                }
+            });
         });
     }
 
@@ -123,21 +152,16 @@ impl Recorder {
         let failure = (*meta.level() == Level::ERROR).then(|| said.collect::<Vec<_>>().join(": "));
         self.add_event(id, event, fields, |raw| {
             notes.apply(raw);
-            failure.into_iter().for_each(|message| raw.fail(Cause::Event, message.into()));
+            failure.into_iter().for_each(|message| raw.fail(Cause::Event, None, &message));
         });
     }
 
-    fn add_event(&self, id: &Id, event: &Event<'_>, fields: Fields, also: impl FnOnce(&mut raw::RawSpan)) {
+    fn add_event(&self, id: &Id, event: &Event<'_>, fields: Fields, also: impl FnOnce(&mut RawSpan)) {
         let meta = event.metadata();
-        let event = raw::RawEvent {
-            at: SystemTime::now(),
-            level: *meta.level(),
-            name: meta.name(),
-            target: meta.target(),
-            fields,
-        };
+        let event =
+            RawEvent { at: Instant::now(), level: *meta.level(), name: meta.name(), target: meta.target(), fields };
         self.pipeline.table.live(id, |span| {
-            span.raw.progress.last = Some(event.at);
+            span.raw.progress.work_at(event.at);
             also(&mut span.raw);
             if self.pipeline.reads == Reads::Everything {
                 span.raw.add_event(event);
@@ -159,12 +183,13 @@ impl Recorder {
         let mut fields = copier.fields;
         fields.retain(|field| known.contains(&field.name));
 
-        let inherited = || pipeline.table.live(&owner?.id, |span| span.raw.inherited.as_ref()?.instance.clone())?;
+        let inherited =
+            || pipeline.table.live(&owner?.id, |span| span.raw.inherited.as_ref()?.get(Meaning::Instance).cloned())?;
         let instance = fields.named("jido_instance").cloned().or_else(inherited);
         let instance = instance.as_ref().map(Value::text);
         let policies = pipeline.policies.load();
         let level = policies.of(instance.as_deref()).level(meta.name());
-        if policies.is_disabled() || level < Level::ERROR {
+        if policies.is_disabled || level < Level::ERROR {
             return;
         }
         if let Some(metrics) = &pipeline.metrics {
@@ -193,29 +218,43 @@ impl Recorder {
                 format!("a stream is recorded on `{name}`, and is ignored; only a `jido.composer.llm` span takes one")
             });
         }
-        let at = SystemTime::now();
+        let at = Instant::now();
         let mut push = |text: &str| {
-            table.live(id, |span| {
+            let stream = table.live(id, |span| {
                 let raw = &mut span.raw;
-                (raw.progress.last, raw.progress.expects_outcome) = (Some(at), true);
-                if rules.reads == Reads::Structure {
-                    // Unread, a stream cannot be told to be unfinished.
-                    raw.progress.outcome = true;
-                } else {
-                    raw.extras_mut().chunks.get_or_insert_default().push(piece, text, at);
-                }
+                raw.progress.work_at(at);
+                // Unread, a stream cannot be told to be unfinished.
+                raw.progress.outcome |= rules.reads == Reads::Structure;
+                raw.progress.expects_outcome = true;
+                (rules.reads > Reads::Structure).then(|| raw.extras_mut().stream.get_or_insert_default().clone())
             });
+            if let Some(stream) = stream.flatten() {
+                let backlog = stream.push(piece, text, at);
+                self.pipeline.join(stream, backlog);
+            }
         };
         let is_hidden = piece == Piece::Delta && rules.privacy.hides(Kind::Llm, Meaning::Output);
         if rules.reads == Reads::Structure || is_hidden { push(" ") } else { make(&mut push) }
     }
 
-    /// The source of a model call's stream has no more.
-    pub(crate) fn stream_end(&self, id: &Id) {
+    /// An adapter starts on a model call's stream.
+    pub(crate) fn stream_start(&self, id: &Id) {
         self.pipeline.table.live(id, |span| {
-            if span.raw.kind == Kind::Llm {
-                span.raw.extras_mut().chunks.get_or_insert_default().exhausted = true;
-                touch(&mut span.raw);
+            span.raw.progress.open_streams += 1;
+            (span.raw.kind == Kind::Llm).then(|| span.raw.take_step(Step::Stream))
+        });
+        // An empty item, so that a stream dropped before its first chunk is unfinished too.
+        self.stream_item(id, Piece::Chunk, |push| push(""));
+    }
+
+    /// The adapter is done, because the stream's source has no more or because it was dropped.
+    pub(crate) fn stream_end(&self, id: &Id, is_exhausted: bool) {
+        self.pipeline.table.live(id, |span| {
+            let raw = &mut span.raw;
+            raw.progress.open_streams = raw.progress.open_streams.saturating_sub(1);
+            if is_exhausted && raw.kind == Kind::Llm {
+                raw.extras_mut().stream.get_or_insert_default().end();
+                raw.progress.work();
             }
         });
     }

@@ -26,10 +26,10 @@ pub(crate) use callsite_filter::ask_again;
 pub use without_payloads::{WithoutPayloads, without_payloads};
 
 use crate::bridge::{self, Mode, OtelLayer};
-use crate::observe::diagnostics::{Topic, metadata};
+use crate::observe::diagnostics::Topic;
 use crate::pipeline::Pipeline;
 use crate::run::Entry;
-use crate::schema::Callsite;
+use crate::schema::{Callsite, metadata};
 use callsite_filter::CallsiteFilter;
 use copy::Roles;
 use forward::Forwarder;
@@ -83,7 +83,7 @@ impl Recorder {
     /// A span with a slip in its prefix never reaches us, so its callsite is the only place to say so.
     fn notice_stray(&self, meta: &'static Metadata<'static>) {
         if let Some(meant) = Callsite::stray(meta)
-            && self.pipeline.policies.load().max_level() != LevelFilter::OFF
+            && self.pipeline.policies.load().max_level != LevelFilter::OFF
         {
             self.pipeline.shared.diagnostics.hint(Topic(meta.name(), 0), || {
                 format!(
@@ -228,9 +228,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: OtelLayer<S>> Layer<S> for JidoL
         }
         // SAFETY: the answers of the inner layers, which live as long as this one, are passed on unchanged.
         let (filter, host) = unsafe { (self.filter.downcast_raw(id), self.host.bare().downcast_raw(id)) };
-        if host.is_some() && H::MODE != Mode::Absent && !bridge::is_busy() {
-            // This is the only sign of `Span::context()`, which is about to start the current span in
-            // the host's layer. Its ancestors must be started first.
+        if id == TypeId::of::<H::Bare>() && H::MODE != Mode::Absent && !bridge::is_busy() {
+            // Of `OpenTelemetrySpanExt`, only `context()` asks for the layer itself. It is about to start the
+            // current span there. Its ancestors must be started first.
             let subscriber = self.recorder.pipeline.shared.diagnostics.subscriber();
             subscriber.and_then(|subscriber| self.recorder.pin(&self.recorder.current(&subscriber)?));
         }

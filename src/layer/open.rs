@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use opentelemetry::Context;
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, TraceContextExt, TraceFlags, TraceId, TraceState};
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, Sampler, SamplingDecision, ShouldSample};
+use opentelemetry_sdk::trace::{Sampler, SamplingDecision, ShouldSample};
 use tracing::Level;
 use tracing::field::{self, Visit};
 use tracing::level_filters::LevelFilter;
@@ -16,14 +15,14 @@ use super::copy::{Copier, Roles, Rules};
 use super::{Parents, Recorder, callsite_filter, otel_context};
 use crate::bridge::{self, HostSpan};
 use crate::config::Policy;
-use crate::conventions::openinference::Target;
+use crate::model::{Loss, Parent};
 use crate::observe::diagnostics::Topic;
 use crate::observe::stats::Disposition;
 use crate::pipeline::Reads;
-use crate::raw::{Field, Fields, Inherited, Loss, Parent, RawSpan, Value};
+use crate::raw::{Clock, Field, Fields, Inherited, RawSpan, Value};
 use crate::run::{Entry, Keep, NodeKey, OpenSpan, Run};
 use crate::schema::{Callsite, Kind, Meaning};
-use crate::util::w3c;
+use crate::util::{ids, w3c};
 
 /// What a new span takes from its nearest live ancestor.
 struct Above {
@@ -34,9 +33,10 @@ struct Above {
     inherited: Option<Arc<Inherited>>,
     host_span: Option<Arc<HostSpan>>,
     depth: u32,
+    clock: Clock,
 }
 
-/// What a handed-over layer must know to open a span's twin.
+/// What a handed-over layer must know to open its own span for one of ours.
 pub(super) struct Placement {
     pub(super) parent: Option<Arc<HostSpan>>,
     /// The span has a `traceparent` field, which holds this if it is well formed.
@@ -46,7 +46,7 @@ pub(super) struct Placement {
 }
 
 impl Recorder {
-    /// `direct` is the span's parent in `tracing`. `twin` opens it in a handed-over layer.
+    /// `direct` is the span's parent in `tracing`. `host_span` opens it in a handed-over layer.
     pub(super) fn open(
         &self,
         callsite: &'static Callsite,
@@ -57,7 +57,7 @@ impl Recorder {
     ) {
         let pipeline = &*self.pipeline;
         let policies = pipeline.policies.load();
-        if policies.is_disabled() || otel_context::with(Context::is_telemetry_suppressed) == Some(true) {
+        if policies.is_disabled || otel_context::with(Context::is_telemetry_suppressed) == Some(true) {
             return pipeline.table.insert(id, Entry::Off(None));
         }
         let mut above = self.above(direct.clone(), callsite, parents);
@@ -65,10 +65,10 @@ impl Recorder {
         if policies.has_instances() {
             let passed = self.instance_of_off_parent(direct.clone(), parents);
             is_under_off = passed.is_some();
-            let inherited = || above.as_ref()?.inherited.as_ref()?.instance.clone();
+            let inherited = || above.as_ref()?.inherited.as_ref()?.get(Meaning::Instance).cloned();
             instance = instance_of(callsite, attrs).or(passed).or_else(inherited);
         }
-        let policy = policies.of(instance.as_ref().map(Value::text).as_deref());
+        let policy: &Policy = &policies.of(instance.as_ref().map(Value::text).as_deref());
         let level = policy.level(callsite.filter_name);
         if !callsite_filter::is_on(*callsite.meta.level(), level) || self.is_too_late() {
             return pipeline.table.insert(id, Entry::Off(instance));
@@ -80,14 +80,15 @@ impl Recorder {
             });
         }
 
-        let mut raw = Box::new(RawSpan::new(callsite, SystemTime::now(), policy.privacy));
+        let mut raw =
+            Box::new(RawSpan::new(callsite, Clock::read(above.as_ref().map(|above| above.clock)), policy.privacy));
         let reads = self.reads(above.as_ref().map(|above| &above.context));
         let rules = Rules { callsite, kind: callsite.kind, privacy: policy.privacy, reads };
-        let mut copier = Copier::new(rules, Roles::Declared, Fields::with_capacity(callsite.roles.len()));
+        let mut copier = Copier::new(rules, Roles::AtCreation, Fields::with_capacity(callsite.roles.len()));
         copier.history = above.as_ref().map(|above| &above.run.history);
         attrs.record(&mut copier);
-        copier.notes.apply(&mut raw);
         raw.fields = copier.fields;
+        copier.notes.apply(&mut raw);
         if let Some(value) = instance.filter(|_| is_under_off) {
             raw.fields.set(Field { name: "jido_instance", role: callsite.role("jido_instance"), value });
         }
@@ -119,8 +120,8 @@ impl Recorder {
         span.host_span = host_span(placement);
 
         if let Some(tracers) = &pipeline.tracers {
-            let (data, _) = pipeline.shared.translate(&span.raw, Target::default());
-            tracers.call(id, &pipeline.shared.diagnostics, |tracer| tracer.span_start(id, &data));
+            let data = pipeline.span_data(&mut span.raw.clone());
+            tracers.call(id, &pipeline.shared, |tracer| tracer.span_start(id, &data));
         }
         let wants_ids = !span.ids_final && span.raw.progress.outcome;
         pipeline.table.insert(id, Entry::Live(span));
@@ -159,7 +160,7 @@ impl Recorder {
         while let Some(id) = next {
             let found = self.pipeline.table.live(&id, |span| {
                 let is_parent = !span.is_implied || callsite.is_gen_ai();
-                span.has_children |= is_parent;
+                span.raw.has_children |= is_parent;
                 is_parent.then(|| span.ids_final.then(|| Above::of(span)))
             });
             match found.flatten() {
@@ -194,7 +195,7 @@ impl Recorder {
 
     /// rig opens no agent span inside another span, which would leave each of its steps a trace of its own.
     fn imply_agent(&self, around: &Id, step: &RawSpan, settings: (LevelFilter, &Policy)) {
-        let mut raw = Box::new(RawSpan::new(super::implied_callsite(), step.start, step.privacy));
+        let mut raw = Box::new(RawSpan::new(super::implied_callsite(), (step.clock, step.start), step.privacy));
         step.fields.all(Meaning::Name).for_each(|name| raw.fields.set(name.clone()));
         raw.progress.entered = true;
         self.pipeline.table.ensure(around, || {
@@ -213,11 +214,10 @@ impl Recorder {
         (level, policy): (LevelFilter, &Policy),
     ) -> (OpenSpan, Placement) {
         let (pipeline, callsite) = (&self.pipeline, raw.callsite);
-        let has_own = callsite.declares_inherited || raw.fields.has_any([Meaning::Instance]);
-        let own = has_own.then(|| Inherited::of(&raw.fields)).flatten();
-        raw.progress.expects_outcome = callsite.declares_outcome;
+        let own = Inherited::of(&raw.fields);
+        raw.progress.expects_outcome = callsite.expects_outcome();
         raw.progress.amid_panic = std::thread::panicking();
-        let span_id = RandomIdGenerator::default().new_span_id();
+        let span_id = ids::span_id();
         let (run, parent_node, parent_twin, depth) = match above {
             Some(Above { run, run_id, node, context, host_span, depth, .. }) => {
                 (raw.parent, raw.run) = (Parent::Ours(context.span_id()), run_id);
@@ -253,7 +253,7 @@ impl Recorder {
             level,
             event_level: policy.events,
             depth,
-            has_children: false,
+            has_left: false,
             is_sure,
             ids_final,
             is_implied: false,
@@ -262,9 +262,19 @@ impl Recorder {
     }
 
     fn top_context(&self, span_id: SpanId, outside: Option<&SpanContext>) -> SpanContext {
-        let trace_id = outside.map_or_else(|| RandomIdGenerator::default().new_trace_id(), SpanContext::trace_id);
+        let trace_id = outside.map_or_else(ids::trace_id, SpanContext::trace_id);
         let parent = outside.map(|parent| Context::new().with_remote_span_context(parent.clone()));
-        let flags = TraceFlags::default().with_sampled(samples(&self.pipeline.sampler, parent.as_ref(), trace_id));
+        let is_sampled = samples(&self.pipeline.sampler, parent.as_ref(), trace_id);
+        let is_callers_choice = |parent: &SpanContext| parent.is_remote() && !parent.is_sampled();
+        if !is_sampled && outside.is_some_and(is_callers_choice) && self.pipeline.has_destination() {
+            self.pipeline.shared.diagnostics.hint(Topic("unsampled", 0), || {
+                "a run is not sent, as it joined a `traceparent` that is not sampled (it ends in `-00`); \
+                 OTEL_TRACES_SAMPLER=always_on sends such runs all the same"
+                    .into()
+            });
+        }
+        let flags =
+            outside.map_or(TraceFlags::default(), |parent| parent.trace_flags() & w3c::FLAGS).with_sampled(is_sampled);
         SpanContext::new(
             trace_id,
             span_id,
@@ -297,6 +307,7 @@ impl Above {
             inherited: raw.inherited.clone(),
             host_span: span.host_span.clone(),
             depth: span.depth,
+            clock: raw.clock,
         }
     }
 }
@@ -335,7 +346,7 @@ fn instance_of(callsite: &'static Callsite, attrs: &Attributes<'_>) -> Option<Va
         }
     }
 
-    if !callsite.declares_inherited {
+    if !callsite.roles.iter().any(|role| role.meaning == Meaning::Instance) {
         return None;
     }
     let rules = Rules { callsite, kind: callsite.kind, privacy: Default::default(), reads: Reads::Structure };

@@ -1,6 +1,6 @@
 //! An open span is entered, left, recorded on, and closed.
 
-use std::time::SystemTime;
+use std::time::Instant;
 
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use smallvec::SmallVec;
@@ -10,7 +10,7 @@ use super::copy::{Copier, Roles, Rules};
 use super::{Parents, Recorder, otel_context};
 use crate::bridge;
 use crate::raw::{Cause, RawSpan};
-use crate::run::{Entry, OpenSpan};
+use crate::run::{Entry, Keep, OpenSpan};
 use crate::schema::{Kind, Meaning};
 
 impl Recorder {
@@ -53,7 +53,7 @@ impl Recorder {
                     is_passed_down |= meaning.is_inherited() || meaning == Meaning::Iteration;
                 }
             }
-            touch(raw);
+            raw.progress.work();
             if is_passed_down {
                 span.run.tree.lock().update(span.node, raw);
             }
@@ -72,7 +72,11 @@ impl Recorder {
             let is_shown = pipeline.has_destination() && !span.raw.callsite.is_internal();
             match &span.host_span {
                 Some(host_span) => (None, (is_shown && span.is_sure).then(|| host_span.clone())),
-                None if is_shown && !span.raw.host_holds => {
+                // Nor would one whose run may yet be dropped.
+                None if is_shown
+                    && !span.raw.host_holds
+                    && (span.is_sure || span.run.tree.lock().keep == Keep::Yes) =>
+                {
                     (otel_context::with(|current| current.with_remote_span_context(span.raw.context.clone())), None)
                 }
                 None => (None, None),
@@ -84,9 +88,9 @@ impl Recorder {
             progress.entered = true;
             progress.amid_panic =
                 std::thread::panicking() && (progress.amid_panic || progress.last.is_none() || progress.outcome);
-            span.ids_final.then(|| current(span))
+            (span.ids_final.then(|| current(span)), span.has_left)
         });
-        let Some(Some(known)) = entered else { return entered.is_some() };
+        let Some(Some((known, has_left))) = entered else { return entered.is_some() };
         let adopted = || {
             self.adopt_ids(id, true);
             pipeline.table.live(id, |span| current(span))
@@ -100,23 +104,36 @@ impl Recorder {
             }
             _ => {}
         }
-        if let Some(tracers) = &pipeline.tracers {
-            tracers.call(id, &pipeline.shared.diagnostics, |tracer| tracer.span_enter(id));
+        if let Some(tracers) = pipeline.tracers.as_ref().filter(|_| !has_left) {
+            tracers.call(id, &pipeline.shared, |tracer| tracer.span_enter(id));
         }
         true
     }
 
     pub(super) fn exit(&self, id: &Id) -> bool {
         let exited = self.ours(id, |span| {
-            span.raw.progress.depth = span.raw.progress.depth.saturating_sub(1);
-            touch(&mut span.raw);
+            span.raw.progress.exit();
             notice_panic(&mut span.raw);
+            !span.has_left
         });
-        if let Some((tracers, _)) = self.pipeline.tracers.as_ref().zip(exited.flatten()) {
-            tracers.call(id, &self.pipeline.shared.diagnostics, |tracer| tracer.span_exit(id));
+        if let Some((tracers, _)) = self.pipeline.tracers.as_ref().zip(exited.flatten().filter(|is_open| *is_open)) {
+            tracers.call(id, &self.pipeline.shared, |tracer| tracer.span_exit(id));
         }
         // Also for a span that shutdown switched off while it was entered.
         exited.inspect(|_| otel_context::detach(id)).is_some()
+    }
+
+    /// Whether the errors of a span, or of one that is switched off, are hidden.
+    pub(super) fn hides_errors(&self, id: &Id, kind: Kind) -> bool {
+        let (privacy, instance) = self
+            .pipeline
+            .table
+            .entry(id, |entry| match entry {
+                Entry::Live(span) => (span.raw.privacy, span.raw.instance().map(String::from)),
+                Entry::Off(instance) => (Default::default(), instance.as_ref().map(|of| of.text().into_owned())),
+            })
+            .unwrap_or_default();
+        privacy.stricter(self.pipeline.policies.load().of(instance.as_deref()).privacy).hides_free_text(kind)
     }
 
     pub(super) fn follow(&self, id: &Id, earlier: &Id) -> bool {
@@ -179,8 +196,8 @@ impl Recorder {
         if !raw.progress.entered || raw.progress.expects_outcome {
             notice_panic(raw);
         }
-        if raw.may_end_at_close() {
-            raw.progress.closed = Some(SystemTime::now());
+        if raw.progress.may_end_at_close() {
+            raw.progress.closed = Some(Instant::now());
         }
         if raw.callsite.is_gen_ai() && raw.kind == Kind::Llm {
             parents(id).inspect(|around| self.tell_implied_agent(around, raw));
@@ -203,21 +220,14 @@ impl Recorder {
                 // An earlier turn's reply is not the answer of a run whose last call gave none.
                 agent.fields.retain(|field| field.role.meaning != Meaning::OutputMessages);
                 told.into_iter().for_each(|field| agent.fields.set(field));
-                (agent.progress.outcome, agent.progress.last) = (call.progress.outcome, Some(SystemTime::now()));
+                (agent.progress.outcome, agent.progress.last) = (call.progress.outcome, Some(Instant::now()));
             }
         });
     }
 }
 
-/// Notes activity. While the span is entered its exit is still to come, so the clock is spared.
-pub(super) fn touch(raw: &mut RawSpan) {
-    if raw.progress.depth == 0 {
-        raw.progress.last = Some(SystemTime::now());
-    }
-}
-
 fn notice_panic(raw: &mut RawSpan) {
     if std::thread::panicking() && !raw.progress.amid_panic {
-        raw.fail(Cause::Panic, "a panic unwound through this span".into());
+        raw.fail(Cause::Panic, Some("panic"), "a panic unwound through this span");
     }
 }

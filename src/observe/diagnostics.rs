@@ -1,66 +1,72 @@
-//! How we speak: log lines, hints and warnings, as `tracing` events for the host's formatter.
+//! Our own log lines, hints and warnings, as `tracing` events for the host's formatter.
 
-use std::fmt;
+use std::cell::Cell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
+use opentelemetry::Context;
+use opentelemetry::trace::SpanContext;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tracing::dispatcher::{self, WeakDispatch};
 use tracing::field::{Value, display};
 use tracing::{Dispatch, Event, Level, Metadata};
 
-use crate::schema::{EventKind, LOG_TARGET};
+use crate::Error;
+use crate::schema::{EventKind, LOG_TARGET, metadata};
 
 /// How often the same warning may repeat.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-/// The most lines that wait for a safe moment.
-const WAITING_LIMIT: usize = 1024;
+/// The most lines that wait for a safe moment, or for a slow logger. Hints and warnings are never left out.
+const WAITING_LIMIT: usize = 10_000;
+/// How long a flush waits for a logger that takes no line.
+const STUCK: Duration = Duration::from_millis(500);
 
-/// Declares the metadata of a span or event that no macro call stands for.
-macro_rules! metadata {
-    ($name:expr, $target:expr, $level:expr, $fields:expr, $kind:ident) => {{
-        static CALLSITE: tracing_core::callsite::DefaultCallsite = tracing_core::callsite::DefaultCallsite::new(&META);
-        static META: tracing::Metadata<'static> = tracing_core::metadata! {
-            name: $name, target: $target, level: $level, fields: $fields, callsite: &CALLSITE,
-            kind: tracing::metadata::Kind::$kind,
-        };
-        &META
-    }};
-}
-pub(crate) use metadata;
+thread_local!(static IS_OUR_THREAD: Cell<bool> = const { Cell::new(false) });
 
-/// The fields of a log line, besides its message.
-#[derive(Default)]
-pub(crate) struct About<'a> {
-    pub(crate) trace_id: Option<&'a dyn fmt::Display>,
-    pub(crate) span_id: Option<&'a dyn fmt::Display>,
-    pub(crate) agent_id: Option<&'a str>,
-    pub(crate) reason: Option<&'a str>,
+/// Starts a thread that never waits for the logger, and whose own work is not traced.
+pub(crate) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let thread = std::thread::Builder::new().name(name.into()).spawn(|| {
+        let _untraced = Context::enter_telemetry_suppressed_scope();
+        IS_OUR_THREAD.set(true);
+        run();
+    });
+    thread.map(drop).map_err(|cause| Error::start("a thread", cause))
 }
 
 /// What a hint or warning is about, so that it is not repeated.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Topic(pub(crate) &'static str, pub(crate) usize);
 
-struct Waiting {
+pub(crate) struct Line {
+    /// The event macros will not do: they go to the thread's default subscriber, which need not be the host's.
     to: Option<Dispatch>,
     level: Level,
-    message: String,
-    agent_id: Option<String>,
     /// Goes to stderr if the host's filters would show it to nobody.
     must_be_seen: bool,
+    pub(crate) message: String,
+    pub(crate) span: Option<SpanContext>,
+    pub(crate) agent_id: Option<String>,
+    pub(crate) reason: Option<&'static str>,
+}
+
+enum ToLogger {
+    Write(Line),
+    Confirm(#[allow(dead_code, reason = "only dropped")] mpsc::Sender<()>),
 }
 
 #[derive(Default)]
 pub(crate) struct Diagnostics {
     subscriber: OnceLock<WeakDispatch>,
-    waiting: Mutex<Vec<Waiting>>,
+    waiting: Mutex<Vec<Line>>,
     has_waiting: AtomicBool,
     said: Mutex<FxHashMap<Topic, Instant>>,
+    /// The thread that writes the lines of our other threads, and how many it has yet to write.
+    logger: OnceLock<mpsc::Sender<ToLogger>>,
+    backlog: Arc<AtomicUsize>,
 }
 
 impl Diagnostics {
@@ -70,10 +76,7 @@ impl Diagnostics {
 
     /// The subscriber that our layer is part of.
     pub(crate) fn subscriber(&self) -> Option<Dispatch> {
-        match self.subscriber.get() {
-            Some(subscriber) => subscriber.upgrade(),
-            None => Some(dispatcher::get_default(Dispatch::clone)),
-        }
+        self.subscriber.get().map_or_else(|| Some(dispatcher::get_default(Dispatch::clone)), WeakDispatch::upgrade)
     }
 
     /// Says something once.
@@ -91,16 +94,19 @@ impl Diagnostics {
         if said.get(&topic).is_none_or(|at| at.elapsed() > interval) {
             said.insert(topic, Instant::now());
             drop(said);
-            self.wait(Waiting { to: None, level: Level::WARN, message: message(), agent_id: None, must_be_seen: true });
+            self.write_later(Line { message: message(), must_be_seen: true, ..Line::new(None, Level::WARN) });
         }
     }
 
-    /// Keeps a log line until [`Voice::speak`].
-    pub(crate) fn later(&self, level: Level, message: String, agent_id: Option<String>) {
-        self.wait(Waiting { to: self.subscriber(), level, message, agent_id, must_be_seen: false });
+    /// An empty line to fill, unless no layer would take one at this level.
+    pub(crate) fn line(&self, level: Level) -> Option<Line> {
+        let to = self.subscriber().filter(|to| !to.register_callsite(callsite(level)).is_never())?;
+        Some(Line::new(Some(to), level))
     }
 
-    fn wait(&self, line: Waiting) {
+    /// Keeps a line for a safe moment. In `on_new_span` and `on_event`, other layers' filters have decisions
+    /// pending in a thread-local, which an event of ours would overwrite.
+    pub(crate) fn write_later(&self, line: Line) {
         let mut waiting = self.waiting.lock();
         if waiting.len() < WAITING_LIMIT || line.must_be_seen {
             waiting.push(line);
@@ -108,70 +114,87 @@ impl Diagnostics {
         }
     }
 
-    /// Writes the lines that are waiting.
-    ///
-    /// Not for `on_new_span` or `on_event`: there, other layers' filters have decisions pending in a
-    /// thread-local, which an event of ours would overwrite.
     #[inline]
     pub(crate) fn write_waiting(&self) {
-        if self.has_waiting.load(Relaxed) {
-            self.write_now();
+        // Our threads start before the layer is part of a subscriber.
+        if self.has_waiting.load(Relaxed) && (self.subscriber.get().is_some() || !IS_OUR_THREAD.get()) {
+            self.has_waiting.store(false, Relaxed);
+            let lines = std::mem::take(&mut *self.waiting.lock());
+            lines.into_iter().for_each(|line| self.write(line));
         }
     }
 
-    #[cold]
-    fn write_now(&self) {
-        self.has_waiting.store(false, Relaxed);
-        let lines = std::mem::take(&mut *self.waiting.lock());
-        for line in lines {
-            let log_writer = line.to.or_else(|| self.subscriber()).and_then(|to| LogWriter::new(to, line.level));
-            match log_writer {
-                Some(log_writer) => {
-                    log_writer.say(&line.message, About { agent_id: line.agent_id.as_deref(), ..About::default() })
+    pub(crate) fn write(&self, mut line: Line) {
+        line.to = line.to.or_else(|| self.subscriber());
+        if !IS_OUR_THREAD.get() {
+            return line.write();
+        }
+        let logger = self.logger.get_or_init(|| {
+            let ((logger, lines), backlog) = (mpsc::channel(), self.backlog.clone());
+            _ = spawn("jido-log", move || {
+                for line in lines {
+                    let ToLogger::Write(line) = line else { continue };
+                    line.write();
+                    backlog.fetch_sub(1, Relaxed);
                 }
-                None if line.must_be_seen => _ = writeln!(std::io::stderr(), "tracing-jido: {}", line.message),
-                None => {}
+            });
+            logger
+        });
+        if self.backlog.load(Relaxed) < WAITING_LIMIT || line.must_be_seen {
+            self.backlog.fetch_add(1, Relaxed);
+            _ = logger.send(ToLogger::Write(line));
+        }
+    }
+
+    /// Returns when all lines so far are written, unless the logger is stuck or `patience` runs out.
+    pub(crate) fn flush(&self, patience: Duration) {
+        if let Some(logger) = self.logger.get() {
+            let ((confirm, confirmed), start, mut left) = (mpsc::channel(), Instant::now(), self.backlog.load(Relaxed));
+            _ = logger.send(ToLogger::Confirm(confirm));
+            while confirmed.recv_timeout(STUCK) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let before = std::mem::replace(&mut left, self.backlog.load(Relaxed));
+                if before == left || start.elapsed() > patience {
+                    return;
+                }
             }
         }
-    }
-
-    /// `None` if no layer would take a line at this level.
-    pub(crate) fn log_writer(&self, level: Level) -> Option<LogWriter> {
-        LogWriter::new(self.subscriber()?, level)
+        self.write_waiting();
     }
 }
 
-/// A subscriber that wants lines of one level.
-///
-/// The event macros will not do: they go to the thread's default subscriber, and on our threads that
-/// need not be the host's.
-pub(crate) struct LogWriter(Dispatch, &'static Metadata<'static>);
+fn callsite(level: Level) -> &'static Metadata<'static> {
+    const FIELDS: &[&str] = &["message", "jido_trace_id", "jido_span_id", "agent_id", "reason"];
+    match level {
+        Level::ERROR => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::ERROR, FIELDS, EVENT),
+        Level::WARN => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::WARN, FIELDS, EVENT),
+        Level::INFO => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::INFO, FIELDS, EVENT),
+        Level::DEBUG => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::DEBUG, FIELDS, EVENT),
+        Level::TRACE => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::TRACE, FIELDS, EVENT),
+    }
+}
 
-impl LogWriter {
-    fn new(subscriber: Dispatch, level: Level) -> Option<LogWriter> {
-        const FIELDS: &[&str] = &["message", "jido_trace_id", "jido_span_id", "agent_id", "reason"];
-        let meta = match level {
-            Level::ERROR => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::ERROR, FIELDS, EVENT),
-            Level::WARN => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::WARN, FIELDS, EVENT),
-            Level::INFO => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::INFO, FIELDS, EVENT),
-            Level::DEBUG => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::DEBUG, FIELDS, EVENT),
-            Level::TRACE => metadata!(EventKind::LINE_NAME, LOG_TARGET, Level::TRACE, FIELDS, EVENT),
-        };
-        (!subscriber.register_callsite(meta).is_never()).then_some(LogWriter(subscriber, meta))
+impl Line {
+    fn new(to: Option<Dispatch>, level: Level) -> Line {
+        Line { to, level, must_be_seen: false, message: String::new(), span: None, agent_id: None, reason: None }
     }
 
-    pub(crate) fn say(&self, message: &str, about: About<'_>) {
+    fn write(self) {
         fn value<T: Value>(value: &Option<T>) -> Option<&dyn Value> {
             value.as_ref().map(|value| value as _)
         }
-        let LogWriter(subscriber, meta) = self;
-        let (message, trace_id, span_id) = (display(message), about.trace_id.map(display), about.span_id.map(display));
-        let values =
-            [Some(&message as _), value(&trace_id), value(&span_id), value(&about.agent_id), value(&about.reason)];
-        if subscriber.enabled(meta) {
-            let values = meta.fields().value_set_all(&values);
+        let meta = callsite(self.level);
+        let ids = self.span.map(|span| (display(span.trace_id()), display(span.span_id()))).unzip();
+        let message = Some(display(&self.message));
+        let values = [value(&message), value(&ids.0), value(&ids.1), value(&self.agent_id), value(&self.reason)];
+        match self.to.filter(|to| !to.register_callsite(meta).is_never()) {
             // A layer that panics on our line must not cost a span, or a thread of ours.
-            _ = catch_unwind(AssertUnwindSafe(|| subscriber.event(&Event::new_child_of(None, meta, &values))));
+            Some(to) => {
+                let values = meta.fields().value_set_all(&values);
+                let write = || to.enabled(meta).then(|| to.event(&Event::new_child_of(None, meta, &values)));
+                _ = catch_unwind(AssertUnwindSafe(write));
+            }
+            None if self.must_be_seen => _ = writeln!(std::io::stderr(), "tracing-jido: {}", self.message),
+            None => {}
         }
     }
 }

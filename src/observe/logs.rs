@@ -6,11 +6,9 @@ use std::fmt::Write;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
-use super::shown;
 use crate::export::Shared;
-use crate::observe::diagnostics::About;
-use crate::raw::{Cause, Fields, RawSpan, Value};
-use crate::redact::Mask;
+use crate::raw::{Fields, RawSpan, Value};
+use crate::redact::Redactor;
 use crate::run::{Reason, Summary};
 use crate::schema::{Count, EventKind, Kind, Meaning};
 use crate::util::text::Elapsed;
@@ -28,23 +26,17 @@ pub(crate) fn span(raw: &RawSpan, summary: &Summary, level: LevelFilter, page: O
         Some(_) => Level::DEBUG,
         None => Level::TRACE,
     };
-    let Some(log_writer) = (row <= level).then(|| shared.diagnostics.log_writer(row)).flatten() else { return };
-    let mask = shared.mask.as_ref();
-    let mut line = describe(raw, mask);
+    let Some(mut line) = (row <= level).then(|| shared.diagnostics.line(row)).flatten() else { return };
+    line.message = describe(raw, &shared.redactor);
     if let Some(page) = page.filter(|_| summary.is_top_agent || raw.is_top()) {
-        _ = write!(line, " trace={page}{}", raw.context.trace_id());
+        _ = write!(line.message, " trace={page}{}", raw.context.trace_id());
     }
-    let agent_id = raw.fields.label(Meaning::AgentId).map(|id| shown(&id, TEXT_LIMIT, mask));
-    let about = About {
-        trace_id: Some(&raw.context.trace_id()),
-        span_id: Some(&raw.context.span_id()),
-        agent_id: agent_id.as_deref(),
-        reason: summary.reason.map(Reason::word),
-    };
-    log_writer.say(&line, about);
+    line.agent_id = raw.fields.label(Meaning::AgentId).map(|id| shared.redactor.shown(&id, TEXT_LIMIT));
+    (line.span, line.reason) = (Some(raw.context.clone()), summary.reason.map(Reason::word));
+    shared.diagnostics.write(line);
 }
 
-fn describe(raw: &RawSpan, mask: Option<&Mask>) -> String {
+fn describe(raw: &RawSpan, redactor: &Redactor) -> String {
     let mut line = format!("[{}]", raw.kind.word());
     let mut put = |key: &str, value: &dyn std::fmt::Display| _ = write!(line, " {key}={value}");
     if let Some(subject) = raw.subject() {
@@ -54,7 +46,7 @@ fn describe(raw: &RawSpan, mask: Option<&Mask>) -> String {
             Kind::Llm => "model",
             _ => "name",
         };
-        put(key, &word(&subject, mask));
+        put(key, &word(&subject, redactor));
     }
     if let Some(step) = raw.callsite.suffix.filter(|_| raw.kind == Kind::Strategy) {
         put("step", &step);
@@ -63,7 +55,7 @@ fn describe(raw: &RawSpan, mask: Option<&Mask>) -> String {
         put("directives", &count);
     }
     for (kind, count) in directive_types(&raw.fields.label(Meaning::DirectiveTypes).unwrap_or_default()) {
-        put(&word(kind, mask), &count);
+        put(&word(kind, redactor), &count);
     }
     if let Some(number) = raw.number {
         put(if raw.kind == Kind::Agent { "iterations" } else { "iteration" }, &number);
@@ -75,19 +67,18 @@ fn describe(raw: &RawSpan, mask: Option<&Mask>) -> String {
     if let Some(total) = raw.tokens.get(Count::Total) {
         put("tokens", &total);
     }
-    match raw.failure() {
-        Some(failure) if failure.cause == Cause::Payload => {
-            failure.class.iter().for_each(|class| put("error", &word(class, mask)))
-        }
-        Some(_) => put("error", &word(raw.failure_message(), mask)),
-        None => {}
+    if let Some(failure) = raw.failure() {
+        let message = raw.failure_message();
+        put("error", &word(message, redactor));
+        let class = failure.class.iter().filter(|class| !message.contains(&***class));
+        class.for_each(|class| put("error_type", &word(class, redactor)));
     }
     line
 }
 
 /// Quoted where it could pass for another `key=value`.
-fn word(text: &str, mask: Option<&Mask>) -> String {
-    let text = shown(text, TEXT_LIMIT, mask);
+fn word(text: &str, redactor: &Redactor) -> String {
+    let text = redactor.shown(text, TEXT_LIMIT);
     if text.contains([' ', '=', '"']) { format!("\"{}\"", text.replace('"', "\\\"")) } else { text }
 }
 
@@ -107,15 +98,13 @@ fn directive_types(text: &str) -> impl Iterator<Item = (&str, u64)> {
 
 /// Queues the line of a runtime event.
 pub(crate) fn event(kind: EventKind, fields: &Fields, level: LevelFilter, shared: &Shared) {
-    let (row, mut line, keys) = match kind {
-        EventKind::Overflow => (Level::ERROR, "[queue] overflow".to_owned(), ["queue_size", "signal_type"]),
-        _ => (Level::DEBUG, "[lifecycle]".to_owned(), ["from", "to"]),
+    let (row, start, keys) = match kind {
+        EventKind::Overflow => (Level::ERROR, "[queue] overflow", ["queue_size", "signal_type"]),
+        _ => (Level::DEBUG, "[lifecycle]", ["from", "to"]),
     };
-    if row <= level {
-        let mask = shared.mask.as_ref();
-        for key in keys {
-            fields.named(key).into_iter().for_each(|value| _ = write!(line, " {key}={}", word(&value.text(), mask)));
-        }
-        shared.diagnostics.later(row, line, fields.named("agent_id").map(|id| shown(&id.text(), TEXT_LIMIT, mask)));
-    }
+    let Some(mut line) = (row <= level).then(|| shared.diagnostics.line(row)).flatten() else { return };
+    let pair = |key: &str| Some(format!(" {key}={}", word(&fields.named(key)?.text(), &shared.redactor)));
+    line.message = start.to_owned() + &String::from_iter(keys.into_iter().filter_map(pair));
+    line.agent_id = fields.named("agent_id").map(|id| shared.redactor.shown(&id.text(), TEXT_LIMIT));
+    shared.diagnostics.write_later(line);
 }

@@ -1,18 +1,23 @@
 //! Metrics, through OpenTelemetry meters. Prometheus text is one more meter.
 
+use std::hash::BuildHasher;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 use opentelemetry::metrics::{AsyncInstrument, Counter, Histogram, Meter};
 use opentelemetry::{KeyValue, StringValue};
-use rustc_hash::FxHashMap;
+use parking_lot::RwLock;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use super::shown;
 use crate::export::Shared;
+use crate::model::Status;
+use crate::observe::diagnostics::Topic;
 use crate::observe::stats::Stats;
-use crate::raw::{Fields, RawSpan, Status};
+use crate::raw::{Fields, RawSpan, Value};
 use crate::run::Summary;
-use crate::schema::{EventKind, Kind};
+use crate::schema::{EventKind, Kind, Meaning};
+use crate::util::text::{self, Text};
 
 /// The most values of one label. Later ones become [`OVERFLOW`].
 const VALUE_LIMIT: usize = 100;
@@ -27,51 +32,14 @@ const SECONDS: [f64; 19] = [
     81.92, 327.68,
 ];
 
-/// One label, and the values that it has had.
-struct Label(&'static str, ArcSwap<FxHashMap<Box<str>, StringValue>>);
+type Labels = SmallVec<[KeyValue; 6]>;
 
-impl Label {
-    fn new(key: &'static str) -> Label {
-        Label(key, ArcSwap::default())
-    }
-
-    fn of(&self, value: Option<impl AsRef<str>>, shared: &Shared) -> KeyValue {
-        let whole = value.as_ref().map_or(UNKNOWN, AsRef::as_ref);
-        let value = crate::util::text::prefix(whole, LENGTH_LIMIT);
-        let known = self.1.load();
-        let found = known.get(value).cloned().or_else(|| (known.len() >= VALUE_LIMIT).then(|| OVERFLOW.into()));
-        let shown = found.unwrap_or_else(|| {
-            let fresh = StringValue::from(Arc::<str>::from(shown(whole, LENGTH_LIMIT, shared.mask.as_ref())));
-            self.1.rcu(|known| {
-                known
-                    .iter()
-                    .map(|(key, value)| (key.clone(), value.clone()))
-                    .chain([(value.into(), fresh.clone())])
-                    .collect::<FxHashMap<_, _>>()
-            });
-            fresh
-        });
-        KeyValue::new(self.0, shown)
-    }
-}
-
-struct Labels {
-    instance: Label,
-    signal_type: Label,
-    directive_type: Label,
-    agent: Label,
-    tool: Label,
-    model: Label,
-    provider: Label,
-    error_type: Label,
-    from: Label,
-    to: Label,
-}
-
-/// Takes values from the ledger, each with its `reason` label if it has one.
+/// Takes values from the statistics, each with its `reason` label if it has one.
 type Reading = fn(Stats) -> Vec<(Option<&'static str>, u64)>;
 
 struct Instruments {
+    /// A hash of each set of labels that is in use, by the name of its first label, and the most there may be.
+    series: (RwLock<FxHashMap<String, FxHashSet<u64>>>, usize),
     cmd: (Counter<u64>, Histogram<f64>),
     signal: (Counter<u64>, Histogram<f64>),
     tool: (Counter<u64>, Histogram<f64>),
@@ -86,7 +54,7 @@ struct Instruments {
 }
 
 impl Instruments {
-    fn new(meter: &Meter, shared: &Arc<Shared>) -> Instruments {
+    fn new((meter, series_limit): &(Meter, usize), shared: &Arc<Shared>) -> Instruments {
         let counter = |name, about| meter.u64_counter(name).with_description(about).build();
         let seconds = |name, about| {
             meter.f64_histogram(name).with_description(about).with_unit("s").with_boundaries(SECONDS.into()).build()
@@ -94,7 +62,7 @@ impl Instruments {
         let observe = |read: Reading| {
             let shared = shared.clone();
             move |observer: &dyn AsyncInstrument<u64>| {
-                for (reason, value) in read(shared.counters.stats()) {
+                for (reason, value) in read(shared.stats()) {
                     let labels = [KeyValue::new("jido_instance", "global")]
                         .into_iter()
                         .chain(reason.map(|reason| KeyValue::new("reason", reason)));
@@ -124,6 +92,8 @@ impl Instruments {
             .with_unit("By");
         queued.with_callback(observe(|stats| vec![(None, stats.queued_bytes)])).build();
         Instruments {
+            // The last quarter is for what the series beyond the limit are folded into.
+            series: (RwLock::default(), series_limit - series_limit / 4),
             cmd: (
                 counter("jido.agent.cmd.stop.count", "Commands run"),
                 seconds("jido.agent.cmd.stop.duration", "Time of a command"),
@@ -151,104 +121,145 @@ impl Instruments {
                 .build(),
         }
     }
+
+    /// Past its own limit on series the SDK drops every label. Before that, we give up only the users' names.
+    fn within_limit(&self, labels: &Labels) -> Labels {
+        let ((series, limit), mut labels) = (&self.series, labels.clone());
+        let (metric, hash) = (labels[0].key.as_str(), FxBuildHasher.hash_one(&labels[..]));
+        let known = series.read().get(metric).map(|known| (known.contains(&hash), known.len()));
+        match known.unwrap_or_default() {
+            (true, _) => {}
+            (_, count) if count < *limit => _ = series.write().entry(metric.to_owned()).or_default().insert(hash),
+            _ => {
+                let is_kept = |key: &str| {
+                    ["jido_instance", "status", "gen_ai.operation.name", "gen_ai.token.type"].contains(&key)
+                };
+                labels
+                    .iter_mut()
+                    .filter(|label| !is_kept(label.key.as_str()))
+                    .for_each(|label| label.value = OVERFLOW.into());
+            }
+        }
+        labels
+    }
 }
 
 pub(crate) struct Metrics {
     meters: Vec<Instruments>,
-    labels: Labels,
+    /// The values that each label has had, and how each is shown.
+    values: RwLock<FxHashMap<&'static str, FxHashMap<Box<str>, StringValue>>>,
     shared: Arc<Shared>,
 }
 
 impl Metrics {
-    pub(crate) fn new(meters: &[Meter], shared: &Arc<Shared>) -> Metrics {
-        let labels = Labels {
-            instance: Label::new("jido_instance"),
-            signal_type: Label::new("signal_type"),
-            directive_type: Label::new("directive_type"),
-            agent: Label::new("agent"),
-            tool: Label::new("tool"),
-            model: Label::new("gen_ai.request.model"),
-            provider: Label::new("gen_ai.provider.name"),
-            error_type: Label::new("error.type"),
-            from: Label::new("from"),
-            to: Label::new("to"),
+    /// The most series of one metric, unless the application's provider says otherwise.
+    pub(crate) const SDK_SERIES_LIMIT: usize = 2000;
+
+    /// Each meter comes with its limit on series.
+    pub(crate) fn new(meters: &[(Meter, usize)], shared: &Arc<Shared>) -> Metrics {
+        let meters = meters.iter().map(|meter| Instruments::new(meter, shared)).collect();
+        Metrics { meters, values: RwLock::default(), shared: shared.clone() }
+    }
+
+    fn label(&self, key: &'static str, whole: Option<&str>) -> KeyValue {
+        let whole = whole.unwrap_or(if key == "jido_instance" { "global" } else { UNKNOWN });
+        let value = text::prefix(whole, LENGTH_LIMIT);
+        let known = self.values.read().get(key).and_then(|known| {
+            known.get(value).cloned().or_else(|| (known.len() >= VALUE_LIMIT).then(|| OVERFLOW.into()))
+        });
+        let fresh = || {
+            let shown = StringValue::from(Arc::<str>::from(self.shared.redactor.shown(whole, LENGTH_LIMIT)));
+            self.values.write().entry(key).or_default().insert(value.into(), shown.clone());
+            shown
         };
-        Metrics {
-            meters: meters.iter().map(|meter| Instruments::new(meter, shared)).collect(),
-            labels,
-            shared: shared.clone(),
+        KeyValue::new(key, known.unwrap_or_else(fresh))
+    }
+
+    /// Has every meter `record` with these labels. A meter that panics costs only its own figures.
+    fn record(&self, labels: &Labels, record: impl Fn(&Instruments, &[KeyValue])) {
+        for meter in &self.meters {
+            if catch_unwind(AssertUnwindSafe(|| record(meter, &meter.within_limit(labels)))).is_err() {
+                self.shared
+                    .diagnostics
+                    .hint(Topic("meter", 0), || "a meter panicked, so some metrics are missing".into());
+            }
         }
     }
 
-    fn instance(&self, instance: Option<&str>) -> KeyValue {
-        self.labels.instance.of(instance.or(Some("global")), &self.shared)
-    }
-
     pub(crate) fn span(&self, raw: &RawSpan, summary: &Summary) {
-        let Metrics { labels, shared, .. } = self;
-        let instance = || self.instance(raw.instance().as_deref());
-        let subject = |label: &Label| label.of(raw.subject(), shared);
-        let status = KeyValue::new("status", raw.status.word());
+        let instance = || self.label("jido_instance", raw.instance().as_deref());
+        let about = |key| Labels::from_iter([self.label(key, raw.subject().as_deref()), instance()]);
+        let with_status = |key| about(key).into_iter().chain([KeyValue::new("status", raw.status.word())]).collect();
         let timed = |(count, duration): &(Counter<u64>, Histogram<f64>), labels: &[KeyValue]| {
             count.add(1, labels);
             duration.record(raw.duration().as_secs_f64(), labels);
         };
-        for meter in &self.meters {
-            match raw.kind {
-                Kind::Cmd => timed(&meter.cmd, &[instance()]),
-                Kind::Signal => timed(&meter.signal, &[instance(), subject(&labels.signal_type)]),
-                Kind::Directive => meter.directives.add(1, &[subject(&labels.directive_type), instance()]),
-                Kind::Tool => timed(&meter.tool, &[instance(), status.clone(), subject(&labels.tool)]),
-                Kind::Agent => {
-                    let labels = [subject(&labels.agent), instance(), status.clone()];
-                    meter.runs.add(1, &labels);
-                    meter.iterations.add(raw.number.unwrap_or(0).try_into().unwrap_or(0), &labels);
-                }
-                kind if kind.is_call() => self.call(meter, raw, summary, instance()),
-                _ => {}
-            }
+        match raw.kind {
+            Kind::Cmd => self.record(&Labels::from_iter([instance()]), |meter, labels| timed(&meter.cmd, labels)),
+            Kind::Signal => self.record(&about("signal_type"), |meter, labels| timed(&meter.signal, labels)),
+            Kind::Directive => self.record(&about("directive_type"), |meter, labels| meter.directives.add(1, labels)),
+            Kind::Tool => self.record(&with_status("tool"), |meter, labels| timed(&meter.tool, labels)),
+            Kind::Agent => self.record(&with_status("agent"), |meter, labels| {
+                meter.runs.add(1, labels);
+                meter.iterations.add(summable(raw.number.unwrap_or(0)), labels);
+            }),
+            kind if kind.is_call() => self.call(raw, summary, instance()),
+            _ => {}
         }
     }
 
-    fn call(&self, meter: &Instruments, raw: &RawSpan, summary: &Summary, instance: KeyValue) {
-        let Metrics { labels, shared, .. } = self;
+    fn call(&self, raw: &RawSpan, summary: &Summary, instance: KeyValue) {
         let (provider, model) = raw.model();
         let provider = provider.or_else(|| Some(raw.reply()?.api?.system.into()));
+        // A failed call has no response, so only the request names the same model for all.
+        let (in_body, is_completion) = raw.skim_request();
+        let in_body = in_body.filter(|_| !raw.fields.has_any([Meaning::Model]));
+        let requested =
+            raw.fields.named("gen_ai.request.model").map(Value::text).or(in_body.as_deref().map(Text::from));
+        let named = raw.fields.label(Meaning::Operation).unwrap_or_default();
         let operation =
-            KeyValue::new("gen_ai.operation.name", if raw.kind == Kind::Llm { "chat" } else { "embeddings" });
-        let mut all = smallvec::SmallVec::<[_; 5]>::from_iter([
-            operation,
-            labels.provider.of(provider, shared),
-            labels.model.of(model, shared),
+            match ["text_completion", "generate_content"].into_iter().find(|of| of.eq_ignore_ascii_case(&named)) {
+                _ if raw.kind == Kind::Embedding => "embeddings",
+                known => known.unwrap_or(if is_completion { "text_completion" } else { "chat" }),
+            };
+        let labels = Labels::from_iter([
+            KeyValue::new("gen_ai.operation.name", operation),
+            self.label("gen_ai.provider.name", provider.as_deref()),
+            self.label("gen_ai.request.model", requested.or(model).as_deref()),
             instance,
         ]);
+        let with = |label: Option<KeyValue>| labels.iter().cloned().chain(label).collect();
         if let Some(wait) = raw.reply().and_then(|reply| reply.first_token) {
-            meter.first_token.record(wait.as_secs_f64(), &all);
+            self.record(&labels, |meter, labels| meter.first_token.record(wait.as_secs_f64(), labels));
         }
         for (tokens, direction) in [(summary.usage.prompt, "input"), (summary.usage.completion, "output")] {
-            if let Some(tokens) = tokens {
-                all.push(KeyValue::new("gen_ai.token.type", direction));
-                meter.tokens.record(tokens.unsigned_abs(), &all);
-                all.pop();
-            }
+            let Some(tokens) = tokens else { continue };
+            let labels = with(Some(KeyValue::new("gen_ai.token.type", direction)));
+            self.record(&labels, |meter, labels| meter.tokens.record(summable(tokens), labels));
         }
         if summary.usage.is_new_call {
             let class = raw.failure().map(|failure| failure.class.as_deref().unwrap_or("error"));
             let class = class.or((raw.status == Status::Unfinished).then_some("unfinished"));
-            all.extend(class.map(|class| labels.error_type.of(Some(class), shared)));
-            meter.call_duration.record(raw.duration().as_secs_f64(), &all);
+            let labels = with(class.map(|class| self.label("error.type", Some(class))));
+            self.record(&labels, |meter, labels| meter.call_duration.record(raw.duration().as_secs_f64(), labels));
         }
     }
 
     pub(crate) fn event(&self, kind: EventKind, fields: &Fields, instance: Option<&str>) {
-        let label = |label: &Label| label.of(fields.named(label.0).map(|value| value.text()), &self.shared);
-        for meter in &self.meters {
-            match kind {
-                EventKind::Overflow => meter.overflows.add(1, &[self.instance(instance)]),
-                _ => meter
-                    .transitions
-                    .add(1, &[label(&self.labels.from), self.instance(instance), label(&self.labels.to)]),
+        let instance = self.label("jido_instance", instance);
+        let label = |key| self.label(key, fields.named(key).map(Value::text).as_deref());
+        match kind {
+            EventKind::Overflow => {
+                self.record(&Labels::from_iter([instance]), |meter, labels| meter.overflows.add(1, labels))
             }
+            _ => self.record(&Labels::from_iter([label("from"), label("to"), instance]), |meter, labels| {
+                meter.transitions.add(1, labels)
+            }),
         }
     }
+}
+
+/// The SDK's sums overflow on a count that no real call has.
+fn summable(count: i64) -> u64 {
+    count.clamp(0, u32::MAX.into()).unsigned_abs()
 }

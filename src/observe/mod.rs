@@ -13,11 +13,3 @@ pub(crate) use self::prometheus::Prometheus;
 pub(crate) use metrics::Metrics;
 pub use tracer::Tracer;
 pub(crate) use tracer::Tracers;
-
-use crate::redact::{self, Mask};
-use crate::util::text;
-
-/// A user's text as it may stand in a log line or metric label.
-fn shown(text: &str, max: usize, mask: Option<&Mask>) -> String {
-    text::printable(&redact::outgoing(text, mask), max).into_owned()
-}

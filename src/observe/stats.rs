@@ -1,13 +1,12 @@
-//! Accounts for every span, and for the bytes held.
+//! Accounts for every span.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 
-use crate::raw::{Loss, RawSpan};
+use crate::model::Loss;
 
 /// Where every span has gone, from [`Handle::stats`](crate::Handle::stats).
 ///
@@ -39,11 +38,13 @@ pub struct Stats {
     pub cut: u64,
     /// Exported without their content, because memory was nearly full.
     pub shed: u64,
+    /// Had a secret replaced on their way out.
+    pub scrubbed: u64,
     /// The memory that queued spans hold.
     pub queued_bytes: u64,
 }
 
-/// How a closed span's story ends. Where destinations differ, the last listed counts.
+/// What became of a closed span. Where destinations differ, the last listed counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Disposition {
     Filtered,
@@ -54,36 +55,26 @@ pub(crate) enum Disposition {
     Shutdown,
 }
 
-const SEEN: usize = Disposition::Shutdown as usize + 1;
+impl Disposition {
+    pub(crate) const ALL: [Disposition; 6] =
+        [Self::Filtered, Self::Exported, Self::QueueFull, Self::Rejected, Self::Failed, Self::Shutdown];
+}
+
+const SEEN: usize = Disposition::ALL.len();
 const CLOSED: usize = SEEN + 1;
 const CUT: usize = SEEN + 2;
 const SHED: usize = SEEN + 3;
+const SCRUBBED: usize = SEEN + 4;
 
+#[derive(Default)]
 pub(crate) struct Counters {
     /// Each thread has its own, so counting needs no locked instruction.
-    counts: ThreadLocal<CachePadded<[AtomicU64; SHED + 1]>>,
-    bytes: CachePadded<AtomicUsize>,
-    /// The part of `bytes` that waits for a verdict, in all runs together.
-    pub(crate) held: CachePadded<AtomicUsize>,
-    pub(crate) bound: usize,
+    counts: ThreadLocal<CachePadded<[AtomicU64; SCRUBBED + 1]>>,
     /// Shutdown is over, so what is still queued is lost.
     abandoned: AtomicBool,
-    /// Why the latest delivery went wrong.
-    pub(crate) trouble: Mutex<Option<String>>,
 }
 
 impl Counters {
-    pub(crate) fn new(bound: usize) -> Counters {
-        Counters {
-            counts: Default::default(),
-            bytes: Default::default(),
-            held: Default::default(),
-            bound,
-            abandoned: false.into(),
-            trouble: None.into(),
-        }
-    }
-
     #[inline]
     fn count(&self, counter: usize) {
         let count = &self.counts.get_or_default()[counter];
@@ -107,36 +98,16 @@ impl Counters {
         }
     }
 
-    /// Makes room for a record, at the price of its content if memory is nearly full.
-    ///
-    /// A span that others `depend` on is let in even past the bound, or they would be orphans. There
-    /// are never more of those than were open when the bound was reached.
-    pub(crate) fn admit(&self, raw: &mut RawSpan, depend: bool) -> bool {
-        let others = self.bytes.load(Relaxed).saturating_sub(raw.charged);
-        let mut bytes = raw.bytes();
-        if others + bytes > self.bound - self.bound / 4 {
-            raw.read_bodies();
-            raw.shed();
-            bytes = raw.bytes();
-            if others + bytes > self.bound && !depend {
-                return false;
-            }
-        }
-        self.bytes.fetch_add(bytes.wrapping_sub(std::mem::replace(&mut raw.charged, bytes)), Relaxed);
-        true
-    }
-
-    pub(crate) fn release(&self, bytes: usize) {
-        if bytes > 0 {
-            self.bytes.fetch_sub(bytes, Relaxed);
-        }
+    pub(crate) fn scrubbed(&self) {
+        self.count(SCRUBBED);
     }
 
     pub(crate) fn abandon(&self) {
         self.abandoned.store(true, Release);
     }
 
-    pub(crate) fn stats(&self) -> Stats {
+    /// `bytes` is the memory of the spans that wait.
+    pub(crate) fn stats(&self, bytes: usize) -> Stats {
         let sum = |counter: usize| self.counts.iter().map(|counts| counts[counter].load(Acquire)).sum::<u64>();
         // Later stages are read first, so that no span is seen to end before it began.
         let ended @ [filtered, exported, dropped_queue_full, dropped_rejected, dropped_failed, too_late] =
@@ -158,7 +129,8 @@ impl Counters {
             dropped_shutdown,
             cut: sum(CUT),
             shed: sum(SHED),
-            queued_bytes: if queued == 0 { 0 } else { self.bytes.load(Relaxed) as u64 },
+            scrubbed: sum(SCRUBBED),
+            queued_bytes: if queued == 0 { 0 } else { bytes as u64 },
         }
     }
 }

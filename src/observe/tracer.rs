@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tracing::span::Id;
 
-use crate::observe::diagnostics::{Diagnostics, Topic};
-use crate::util::text;
+use crate::export::Shared;
+use crate::observe::diagnostics::Topic;
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
@@ -78,20 +78,20 @@ impl Tracers {
     }
 
     /// Spans that a tracer makes are not shown to tracers.
-    pub(crate) fn call(&self, id: &Id, diagnostics: &Diagnostics, method: impl Fn(&dyn Tracer) -> Outcome) {
+    pub(crate) fn call(&self, id: &Id, shared: &Shared, method: impl Fn(&dyn Tracer) -> Outcome) {
         if INSIDE.replace(true) {
             return;
         }
         for (index, tracer) in self.all.iter().enumerate() {
             let cause = match catch_unwind(AssertUnwindSafe(|| method(&**tracer).map_err(|error| error.to_string()))) {
                 Ok(Ok(())) => continue,
-                Ok(Err(error)) => format!("tracer {} failed: {}", index + 1, text::printable(&error, 200)),
+                Ok(Err(error)) => format!("tracer {} failed: {}", index + 1, shared.redactor.shown(&error, 200)),
                 Err(_) => format!("tracer {} panicked", index + 1),
             };
             if self.strict && !std::thread::panicking() {
                 self.failures.lock().entry(id.clone()).or_insert(cause);
             } else {
-                diagnostics.hint(Topic("tracer", index), || cause + "; its later failures are not reported");
+                shared.diagnostics.hint(Topic("tracer", index), || cause + "; its later failures are not reported");
             }
         }
         INSIDE.set(false);

@@ -1,26 +1,37 @@
 //! The hand-over from the application's threads to the worker.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tracing::Dispatch;
 
 use super::settle::Ticket;
-use super::shard::Shard;
-use crate::raw::RawSpan;
-use crate::run::SHARDS;
+use crate::export::Signal;
+use crate::raw::Stream;
+use crate::run::{Closed, SHARDS};
 
-/// A lane with this many bytes wakes the worker before its next round.
+/// A shard with this many bytes wakes the worker before its next round.
 const WAKE_AT: usize = 1 << 20;
 
 pub(crate) enum Command {
     Wake,
+    /// Join the items of an open stream.
+    Join(Arc<Stream>),
     /// Find out whether this subscriber would let a jido span through.
     Probe(Dispatch),
-    Flush(mpsc::Sender<()>),
-    Shutdown(mpsc::Sender<()>),
+    Signal(Signal),
+}
+
+/// A closed span, with its ticket if it has yet to be settled.
+pub(super) type Job = (Closed, Option<Ticket>);
+
+/// The jobs of some runs, in order.
+#[derive(Default)]
+struct Shard {
+    jobs: Vec<Job>,
+    bytes: usize,
 }
 
 pub(crate) struct Inbox {
@@ -32,7 +43,7 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub(crate) fn new() -> (Inbox, mpsc::Receiver<Command>) {
+    pub(super) fn new() -> (Inbox, mpsc::Receiver<Command>) {
         let (commands, received) = mpsc::channel();
         (Inbox { shards: Default::default(), idle: false.into(), commands }, received)
     }
@@ -41,13 +52,14 @@ impl Inbox {
         _ = self.commands.send(command);
     }
 
-    pub(super) fn push(&self, shard: usize, raw: Box<RawSpan>, ticket: Option<Ticket>) {
+    pub(super) fn push(&self, shard: usize, job: Job) {
         let mut shard = self.shards[shard].lock();
-        let was_below = shard.bytes < WAKE_AT;
-        shard.push(raw, ticket);
-        let filled = was_below && shard.bytes >= WAKE_AT;
+        let before = shard.bytes;
+        shard.bytes += job.0.charge.as_ref().map_or(0, |charge| charge.1);
+        shard.jobs.push(job);
+        let has_filled = before < WAKE_AT && shard.bytes >= WAKE_AT;
         drop(shard);
-        if filled { self.command(Command::Wake) } else { self.wake_if_idle() }
+        if has_filled { self.command(Command::Wake) } else { self.wake_if_idle() }
     }
 
     pub(super) fn wake_if_idle(&self) {
@@ -60,18 +72,9 @@ impl Inbox {
         self.idle.store(idle, SeqCst);
     }
 
-    /// Empties the lanes, each in exchange for the empty `spare`. Returns whether any held something.
-    pub(super) fn drain(&self, spare: &mut Shard, mut take: impl FnMut(Box<RawSpan>, Option<Ticket>)) -> bool {
-        let mut any = false;
-        for shard in &self.shards {
-            let mut shard = shard.lock();
-            if !shard.is_empty() {
-                std::mem::swap(&mut *shard, spare);
-                drop(shard);
-                spare.drain(&mut take);
-                any = true;
-            }
-        }
-        any
+    /// Empties the shards. Returns whether any held something.
+    pub(super) fn drain(&self, mut take: impl FnMut(Job)) -> bool {
+        let taken = self.shards.iter().map(|shard| std::mem::take(&mut *shard.lock()).jobs);
+        taken.flatten().map(&mut take).count() > 0
     }
 }

@@ -1,31 +1,33 @@
 //! What happens to a span once it closes: it is settled, told of, and routed.
 
 mod inbox;
+mod lingering;
 mod settle;
-mod shard;
 mod start;
 mod worker;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use opentelemetry_sdk::trace::Sampler;
 use tracing::Dispatch;
 
-pub(crate) use inbox::Inbox;
 pub(crate) use start::Options;
 
 use crate::Error;
 use crate::bridge::Bridge;
 use crate::config::Policies;
-use crate::export::Shared;
+use crate::export::{Shared, Signal};
+use crate::model::Loss;
 use crate::observe::diagnostics::Topic;
-use crate::observe::stats::Stats;
+use crate::observe::stats::{Disposition, Stats};
 use crate::observe::{Metrics, Tracers};
+use crate::raw::{Backlog, Stream};
 use crate::run::Table;
-use inbox::Command;
+use crate::util::ids;
+use inbox::{Command, Inbox};
 
 /// How much of a span's content anything will read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,8 +48,12 @@ pub(crate) struct Pipeline {
     pub(crate) reads: Reads,
     /// Present if the host's layer was handed over.
     pub(crate) bridge: Option<Bridge>,
-    /// Present if there is a destination of our own.
-    pub(crate) inbox: Option<Inbox>,
+    /// Present if there is any destination, and with it a worker.
+    inbox: Option<Inbox>,
+    /// There is a destination of our own.
+    has_queues: bool,
+    /// The one that our threads are in.
+    process: u32,
     pub(crate) metrics: Option<Metrics>,
     #[cfg(feature = "prometheus")]
     pub(crate) prometheus: Option<crate::observe::Prometheus>,
@@ -72,7 +78,30 @@ pub(crate) struct Lifecycle {
 
 impl Pipeline {
     pub(crate) fn has_destination(&self) -> bool {
-        self.inbox.is_some() || self.bridge.is_some()
+        self.inbox.is_some()
+    }
+
+    /// `None` in a child that was forked from the process, as that has no threads.
+    #[inline]
+    fn inbox(&self) -> Option<&Inbox> {
+        self.inbox.as_ref().filter(|_| self.process == ids::process())
+    }
+
+    #[cold]
+    fn lose_to_fork(&self) {
+        const CAUSE: &str = "this process was forked after the layer was set up, so its spans cannot be sent";
+        self.shared.counters.ended(Disposition::Failed, Loss::None);
+        *self.shared.trouble.lock() = Some(CAUSE.into());
+        self.shared.diagnostics.hint(Topic("fork", 0), || format!("{CAUSE}; set the layer up after the fork"));
+    }
+
+    /// Sees to it that the items of an open stream do not pile up.
+    pub(crate) fn join(&self, stream: Arc<Stream>, backlog: Backlog) {
+        match (backlog, self.inbox()) {
+            (Backlog::Small, _) => {}
+            (Backlog::Due, Some(inbox)) => inbox.command(Command::Join(stream)),
+            _ => stream.catch_up(),
+        }
     }
 
     #[inline]
@@ -83,24 +112,25 @@ impl Pipeline {
     /// Meets the subscriber that the layer has become part of.
     pub(crate) fn attach(&self, subscriber: &Dispatch) {
         self.shared.diagnostics.attach(subscriber);
-        if let Some(inbox) = &self.inbox {
+        if let Some(inbox) = self.inbox() {
             inbox.command(Command::Probe(subscriber.clone()));
         }
     }
 
     /// Has waiting lines written soon, if there is a worker to do it.
     pub(crate) fn wake_worker(&self) {
-        self.inbox.iter().for_each(Inbox::wake_if_idle);
+        self.inbox().into_iter().for_each(Inbox::wake_if_idle);
     }
 
     pub(crate) fn flush(&self) -> Result<(), Error> {
-        let in_time = self.is_shut_down() || self.wait_for(Command::Flush, Instant::now());
+        let start = Instant::now();
+        let in_time = self.is_shut_down() || self.wait_for(Signal::Flush, start);
         // The worker takes no command after a shutdown's, so only that shutdown knows when all is over.
         if self.is_shut_down() {
             _ = self.shutdown();
         }
-        self.shared.diagnostics.write_waiting();
-        let stats = self.shared.counters.stats();
+        self.write_lines(start);
+        let stats = self.shared.stats();
         let lost = stats.dropped.saturating_sub(self.lifecycle.reported.fetch_max(stats.dropped, Ordering::Relaxed));
         self.verdict(&stats, lost, if in_time { 0 } else { stats.queued })
     }
@@ -110,17 +140,16 @@ impl Pipeline {
         let verdict = self.lifecycle.verdict.get_or_init(|| {
             // First, or a span opened after the drain would stay open for good, and be missed.
             self.lifecycle.closing.store(true, Ordering::Relaxed);
-            let now = SystemTime::now();
             for mut span in self.table.drain() {
                 span.raw.progress.expects_outcome = true;
-                span.raw.progress.closed = Some(now);
+                span.raw.progress.closed = Some(start);
                 self.finish(span);
             }
-            let in_time = self.wait_for(Command::Shutdown, start);
+            let in_time = self.wait_for(Signal::Shutdown, start);
             self.lifecycle.ran_out.store(!in_time, Ordering::Relaxed);
             self.shared.retry_timer.stop();
             self.shared.counters.abandon();
-            let stats = self.shared.counters.stats();
+            let stats = self.shared.stats();
             // Other losses were warned of as they happened.
             if !in_time && stats.dropped_shutdown > 0 {
                 self.shared.diagnostics.warn(Topic("shutdown", 0), || {
@@ -129,17 +158,24 @@ impl Pipeline {
             }
             self.verdict(&stats, stats.dropped, 0)
         });
-        self.shared.diagnostics.write_waiting();
+        self.write_lines(start);
         verdict.clone()
     }
 
-    /// Returns whether every destination got to the command in time.
-    fn wait_for(&self, command: fn(mpsc::Sender<()>) -> Command, start: Instant) -> bool {
-        let Some(inbox) = &self.inbox else { return true };
+    fn write_lines(&self, start: Instant) {
+        match self.inbox() {
+            Some(_) => self.shared.diagnostics.flush(self.timeout.saturating_sub(start.elapsed())),
+            None => self.shared.diagnostics.write_waiting(),
+        }
+    }
+
+    /// Returns whether every destination got to the signal in time.
+    fn wait_for(&self, signal: fn(mpsc::Sender<()>) -> Signal, start: Instant) -> bool {
+        let Some(inbox) = self.inbox() else { return true };
         // The last fiftieth is for waking up and reporting.
         let left = (self.timeout - self.timeout / 50).saturating_sub(start.elapsed());
         let (done, all_done) = mpsc::channel();
-        inbox.command(command(done));
+        inbox.command(Command::Signal(signal(done)));
         self.shared.retry_timer.hurry(|| all_done.recv_timeout(left)) != Err(mpsc::RecvTimeoutError::Timeout)
     }
 
@@ -154,10 +190,6 @@ impl Pipeline {
         } else {
             "a destination did not answer in time"
         };
-        Err(Error::Undelivered {
-            lost,
-            pending,
-            cause: self.shared.counters.trouble.lock().clone().unwrap_or(own_cause.into()),
-        })
+        Err(Error::Undelivered { lost, pending, cause: self.shared.trouble.lock().clone().unwrap_or(own_cause.into()) })
     }
 }

@@ -1,145 +1,163 @@
-//! Takes a closed span to its end: a queue, the host's layer, its run's waiting room, or nowhere.
+//! Takes a closed span to its end: the destinations' queues, the host's layer, its run's held spans, or nowhere.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use opentelemetry_sdk::trace::SpanData;
 use parking_lot::MutexGuard;
 use tracing::level_filters::LevelFilter;
 use tracing::span::Id;
 
 use super::Pipeline;
-use crate::bridge::{self, Bridge, HostSpan};
-use crate::conventions::openinference::Target;
-use crate::observe::diagnostics::Topic;
+use crate::bridge::{self, Bridge};
+use crate::conventions::ATTRIBUTE_LIMIT;
+use crate::export::{Queues, Room, span_data};
+use crate::model::{Loss, Parent, Status};
 use crate::observe::logs;
 use crate::observe::stats::Disposition;
-use crate::raw::{Loss, Parent, RawSpan, Status};
+use crate::raw::{RawSpan, Response};
 use crate::run::{Action, Closed, NodeKey, OpenSpan, Run, Tree};
 
-/// Takes records for our own destinations.
-type Queue<'q> = &'q mut dyn FnMut(Box<RawSpan>);
-
-/// What settling a span takes besides its record.
+/// What settling a span takes besides the span.
 pub(super) struct Ticket {
     id: Id,
     pub(super) run: Arc<Run>,
     node: NodeKey,
-    host_span: Option<Arc<HostSpan>>,
     level: LevelFilter,
 }
 
 impl Pipeline {
-    /// Settles a span here, or has the worker do it if that means parsing a body.
+    /// The thread that closes a span settles it, unless a body has to be parsed first. Then the worker does, and
+    /// also settles whatever else of that run closes meanwhile, as a parent must come after its children.
     pub(crate) fn finish(&self, span: OpenSpan) {
-        let OpenSpan { id, mut raw, run, node, host_span, level, has_children, .. } = span;
-        let (counters, shard, ticket) = (&self.shared.counters, run.shard, Ticket { id, run, node, host_span, level });
-        counters.closed();
-        let Some(inbox) = &self.inbox else { return self.settle(raw, ticket, &mut drop) };
+        let OpenSpan { id, raw, run, node, host_span, level, has_left: false, .. } = span else { return };
+        self.shared.counters.closed();
+        let (mut closed, ticket) = (Closed { raw, host_span, charge: None }, Ticket { id, run, node, level });
         // Tracers and the host's layer need the span now, on this thread.
-        let can_wait = self.tracers.is_none() && self.bridge.is_none();
-        // A run is settled in order, so whatever closes after a waiting span waits too.
-        let should_wait = raw.has_unread_bodies() || ticket.run.deferred.load(Ordering::Acquire) > 0;
-        if can_wait && should_wait && counters.admit(&mut raw, has_children) {
-            ticket.run.deferred.fetch_add(1, Ordering::Relaxed);
-            ticket.run.subscriber.get_or_init(|| self.shared.diagnostics.subscriber());
-            return inbox.push(shard, raw, Some(ticket));
+        let inbox = self.inbox().filter(|_| self.tracers.is_none() && self.bridge.is_none());
+        let run = &ticket.run;
+        if let Some(inbox) = inbox
+            && (closed.raw.has_unread_bodies() || run.deferred.load(Ordering::Acquire) > 0)
+            && self.admit(&mut closed, run)
+        {
+            run.deferred.fetch_add(1, Ordering::Relaxed);
+            run.subscriber.get_or_init(|| self.shared.diagnostics.subscriber());
+            return inbox.push(run.shard, (closed, Some(ticket)));
         }
-        self.settle(raw, ticket, &mut |raw| inbox.push(shard, raw, None));
+        self.settle(closed, ticket, None);
     }
 
-    pub(super) fn settle(&self, mut raw: Box<RawSpan>, ticket: Ticket, queue: Queue<'_>) {
-        let Ticket { id, run, node, host_span, level } = ticket;
-        let shared = &*self.shared;
-        let policies = self.policies.load();
+    /// Makes room for a span to wait, at the price of its content if memory is nearly full.
+    fn admit(&self, closed: &mut Closed, run: &Run) -> bool {
+        let (memory, raw) = (&self.shared.memory, &mut closed.raw);
+        let (was_admitted, mut bytes) = (closed.charge.take().is_some(), raw.bytes());
+        let mut room = memory.room(bytes);
+        if room != Room::Whole {
+            raw.shed();
+            bytes = raw.bytes();
+            room = memory.room(bytes);
+        }
+        let is_admitted = run.last_admitted.admits(raw.seniority(), room) || was_admitted;
+        closed.charge = is_admitted.then(|| memory.charge(bytes));
+        is_admitted
+    }
+
+    /// Works out a span's status and sums, tells of it, and routes it. Only the worker has `queues`.
+    pub(super) fn settle(&self, mut closed: Closed, ticket: Ticket, mut queues: Option<&mut Queues>) {
+        let (Ticket { id, run, node, level }, shared) = (ticket, &*self.shared);
+        let (policies, raw, response_text) = (self.policies.load(), &mut *closed.raw, OnceCell::new());
         let policy = policies.of(raw.instance().as_deref());
         raw.privacy = raw.privacy.stricter(policy.privacy);
-        raw.read_bodies();
+        let response = raw.read_outcome(&response_text);
 
-        let host = self.bridge.as_ref().zip(host_span.clone());
-        let withdraw = || {
-            host.as_ref().is_none_or(|(bridge, host_span)| host_span.context().is_none() && bridge.withdraw(host_span))
-        };
-        let mut closed = Closed { raw, host_span, admitted: false };
+        let host = self.bridge.as_ref().zip(closed.host_span.clone());
+        let withdraw = || host.as_ref().is_none_or(|(bridge, span)| span.context().is_none() && bridge.withdraw(span));
         let mut tree = run.tree.lock();
-        let (action, summary) = tree.settle(node, &mut closed, (level, policy), &shared.counters, withdraw);
-        self.release(tree, queue);
+        let (action, summary) = tree.settle(node, &mut closed, (level, &policy), withdraw);
+        self.release(tree, &run, queues.as_deref_mut());
 
         if let (Action::Export, Some(bridge)) = (action, &self.bridge) {
             take_host_ids(bridge, &mut closed);
         }
-        let raw = &closed.raw;
-        if let Some(metrics) = &self.metrics {
-            metrics.span(raw, &summary);
-        }
+        let raw = &mut *closed.raw;
+        self.metrics.iter().for_each(|metrics| metrics.span(raw, &summary));
+        logs::span(raw, &summary, level, self.trace_pages.as_deref().filter(|_| action == Action::Export), shared);
         if let Some(tracers) = &self.tracers {
-            let (data, _) = shared.translate(raw, Target::default());
-            let failed = raw.status == Status::Error;
-            tracers.call(&id, &shared.diagnostics, |tracer| {
-                if failed { tracer.span_exception(&id, &data) } else { tracer.span_stop(&id, &data) }
+            let (has_failed, data) = (raw.status == Status::Error, self.span_data(raw));
+            tracers.call(&id, shared, |tracer| {
+                if has_failed { tracer.span_exception(&id, &data) } else { tracer.span_stop(&id, &data) }
             });
         }
-        logs::span(raw, &summary, level, self.trace_pages.as_deref().filter(|_| action == Action::Export), shared);
 
-        if action == Action::Hold {
+        if action != Action::Hold {
+            self.route(closed, action, response, &run, queues);
+        } else if self.admit(&mut closed, &run) {
             // Another thread may have brought the verdict meanwhile.
             let mut tree = run.tree.lock();
-            tree.hold(closed, &shared.counters);
-            self.release(tree, queue);
+            tree.hold(closed, &shared.memory);
+            self.release(tree, &run, queues);
         } else {
-            self.route(closed, action, queue);
+            self.drop_for_want_of_room();
         }
+    }
+
+    /// A span as tracers get it.
+    pub(crate) fn span_data(&self, raw: &mut RawSpan) -> SpanData {
+        self.shared.redact(raw, None, |span| span_data::of(span, ATTRIBUTE_LIMIT))
     }
 
     /// Unlocks a run, and routes the spans that it held if it has its verdict.
     #[inline]
-    fn release(&self, mut tree: MutexGuard<'_, Tree>, queue: Queue<'_>) {
-        if let Some((verdict, held)) = tree.release(&self.shared.counters) {
+    fn release(&self, mut tree: MutexGuard<'_, Tree>, run: &Run, mut queues: Option<&mut Queues>) {
+        if let Some((verdict, held)) = tree.release() {
             drop(tree);
-            held.into_iter().for_each(|held| self.route(held, verdict, queue));
+            held.into_iter().for_each(|(held, _)| self.route(held, verdict, None, run, queues.as_deref_mut()));
         }
     }
 
-    fn route(&self, mut closed: Closed, action: Action, queue: Queue<'_>) {
-        let shared = &*self.shared;
+    fn route(
+        &self,
+        mut closed: Closed,
+        action: Action,
+        mut response: Option<Response<'_>>,
+        run: &Run,
+        queues: Option<&mut Queues>,
+    ) {
         let mut disposition = Disposition::Filtered;
         if let (Action::Export, Some(bridge)) = (action, &self.bridge) {
             take_host_ids(bridge, &mut closed);
-            if let Some(context) = closed
-                .host_span
-                .as_ref()
-                .and_then(|host_span| host_span.context())
-                .filter(|_| closed.raw.context.is_sampled())
-            {
-                bridge::fill(context, shared.translate(&closed.raw, bridge::TARGET).0);
+            let context = closed.host_span.take().and_then(|span| span.context().cloned());
+            if let Some(context) = context.filter(|_| closed.raw.context.is_sampled()) {
+                let data =
+                    self.shared.redact(&mut closed.raw, response.take(), |span| span_data::of(span, bridge::ROOM));
+                bridge::fill(&context, data);
                 disposition = Disposition::Exported;
             }
         }
-        let Closed { raw, admitted, .. } = closed;
-        if action == Action::Export && raw.context.is_sampled() {
-            if raw.loss == Loss::Shed || !admitted {
-                self.warn_of_memory(admitted);
-            }
-            match &self.inbox {
-                Some(_) if admitted => return queue(raw),
-                Some(_) => disposition = Disposition::QueueFull,
-                None => {}
-            }
+        if action != Action::Export || !closed.raw.context.is_sampled() || !self.has_queues {
+            (closed.raw.is_scrubbed && disposition == Disposition::Exported).then(|| self.shared.counters.scrubbed());
+            return self.shared.counters.ended(disposition, closed.raw.loss);
         }
-        shared.counters.ended(disposition, raw.loss);
-        shared.counters.release(raw.charged);
+        match (queues, self.inbox()) {
+            (Some(queues), _) => self.enqueue(closed, response, queues),
+            (_, Some(inbox)) if closed.charge.is_some() || self.admit(&mut closed, run) => {
+                inbox.push(run.shard, (closed, None))
+            }
+            (_, Some(_)) => self.drop_for_want_of_room(),
+            (_, None) => self.lose_to_fork(),
+        }
+    }
+
+    pub(super) fn enqueue(&self, mut closed: Closed, response: Option<Response<'_>>, queues: &mut Queues) {
+        let so_far = if self.bridge.is_some() { Disposition::Exported } else { Disposition::Filtered };
+        queues.push((&mut closed.raw, closed.charge), response, so_far);
     }
 
     #[cold]
-    fn warn_of_memory(&self, admitted: bool) {
-        let loss = if admitted {
-            "nearly used up, so new spans lose their content (`jido.content = shed`)"
-        } else {
-            "used up, so new spans are dropped"
-        };
-        let bound = self.shared.counters.bound;
-        self.shared.diagnostics.warn(Topic("memory", admitted.into()), || {
-            format!("the {bound} bytes allowed for waiting spans are {loss}")
-        });
+    fn drop_for_want_of_room(&self) {
+        self.shared.warn_of_memory(Room::None);
+        self.shared.counters.ended(Disposition::QueueFull, Loss::None);
     }
 }
 

@@ -7,14 +7,15 @@ use arc_swap::ArcSwap;
 use opentelemetry::metrics::Meter;
 use tracing::Level;
 
+use super::worker::Worker;
 use super::{Inbox, Pipeline, Reads};
 use crate::bridge::Bridge;
 use crate::config::{Policies, Setup, Vars};
-use crate::export::{self, Console, Destination, RetryTimer, Shared};
-use crate::observe::diagnostics::{Diagnostics, Topic};
-use crate::observe::stats::Counters;
+use crate::export::{self, Destination, Memory, Queues, Shared};
+use crate::observe::diagnostics::{self, Topic};
 use crate::observe::{Metrics, Tracers};
-use crate::redact::Mask;
+use crate::redact::{Mask, Redactor, Secrets};
+use crate::util::ids;
 use crate::{Error, Settings, Tracer};
 
 /// The most memory that closed spans hold while they wait.
@@ -31,7 +32,7 @@ pub(crate) struct Options {
     pub(crate) instances: Vec<(String, Settings)>,
     pub(crate) phoenix: Option<String>,
     pub(crate) console: bool,
-    pub(crate) exporters: Vec<Box<dyn Destination>>,
+    pub(crate) exporters: Vec<Destination>,
     pub(crate) has_host: bool,
     pub(crate) meters: Vec<Meter>,
     #[cfg(feature = "prometheus")]
@@ -43,13 +44,13 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    fn policies(&self, vars: &Vars, disabled: bool) -> Result<Policies, Error> {
-        let mut policies = if disabled { Policies::disabled() } else { Policies::default() };
+    fn policies(&self, vars: &Vars, disabled: bool) -> Result<ArcSwap<Policies>, Error> {
+        let policies = Policies::new(disabled);
         let from_vars = Settings::from_vars(vars)?;
         let instances = self.instances.iter().map(|(name, settings)| (Some(name.as_str()), settings));
         for (instance, settings) in [(None, &from_vars), (None, &self.settings)].into_iter().chain(instances) {
             settings.check()?;
-            policies.update(instance, settings);
+            Policies::update(&policies, instance, settings);
         }
         Ok(policies)
     }
@@ -62,23 +63,25 @@ impl Options {
         if bound < 1024 {
             return Err(Error::setting("with_memory_limit", bound, "a number of bytes, at least 1024"));
         }
-        let shared = Arc::new(Shared {
-            counters: Counters::new(bound),
-            diagnostics: Diagnostics::default(),
-            mask: self.mask,
-            retry_timer: RetryTimer::default(),
-        });
-
         let trace_pages = setup.endpoint.as_ref().and_then(|endpoint| endpoint.trace_pages());
         let shares_endpoint = setup.endpoint.as_ref().is_some_and(|endpoint| !endpoint.is_phoenix);
         let mut destinations = self.exporters;
         destinations.extend(setup.endpoint.map(export::otlp).transpose()?);
         if self.console || setup.console {
-            destinations.push(Box::new(Console::new(vars.get("NO_COLOR").is_none())));
+            destinations.push(export::console(vars.get("NO_COLOR").is_none()));
         }
         destinations.retain(|_| !setup.disabled);
+        let shared = Arc::new(Shared {
+            counters: Default::default(),
+            memory: Memory::new(bound, destinations.len()),
+            diagnostics: Default::default(),
+            redactor: Redactor { secrets: Secrets::new(vars.all()), mask: self.mask },
+            retry_timer: Default::default(),
+            resource: setup.resource,
+            trouble: Default::default(),
+        });
         let has_destination = self.has_host || !destinations.is_empty();
-        if !has_destination && !setup.exporters_chosen && policies.max_level() >= Level::ERROR {
+        if !has_destination && !setup.exporters_chosen && policies.load().max_level >= Level::ERROR {
             shared.diagnostics.hint(Topic("no destination", 0), || {
                 "no destination is set, so spans are not sent anywhere; set PHOENIX_COLLECTOR_ENDPOINT, OTEL_EXPORTER_OTLP_ENDPOINT \
                  or OTEL_TRACES_EXPORTER=console"
@@ -95,26 +98,32 @@ impl Options {
             });
         }
 
+        #[allow(unused_mut)]
+        let mut meters = Vec::from_iter(self.meters.into_iter().map(|meter| (meter, Metrics::SDK_SERIES_LIMIT)));
         #[cfg(feature = "prometheus")]
         let prometheus = self.prometheus.then(crate::observe::Prometheus::new).transpose()?;
         #[cfg(feature = "prometheus")]
-        self.meters.extend(prometheus.as_ref().map(|prometheus| prometheus.meter()));
-        let metrics = (!self.meters.is_empty()).then(|| Metrics::new(&self.meters, &shared));
+        meters.extend(
+            prometheus.as_ref().map(|prometheus| (prometheus.meter(), crate::observe::Prometheus::SERIES_LIMIT)),
+        );
+        let metrics = (!meters.is_empty()).then(|| Metrics::new(&meters, &shared));
         let tracers = Tracers::new(self.tracers, setup.strict_tracers);
         let reads = match &metrics {
             _ if has_destination || tracers.is_some() => Reads::Everything,
             Some(_) => Reads::Bodies,
             None => Reads::Structure,
         };
-        let (inbox, commands) = (!destinations.is_empty()).then(Inbox::new).unzip();
+        let (inbox, commands) = has_destination.then(Inbox::new).unzip();
         let pipeline = Arc::new(Pipeline {
-            policies: ArcSwap::from_pointee(policies),
+            policies,
             table: Default::default(),
             shared: shared.clone(),
             sampler: setup.sampler,
             reads,
             bridge: self.has_host.then(Bridge::default),
             inbox,
+            has_queues: !destinations.is_empty(),
+            process: ids::process(),
             metrics,
             #[cfg(feature = "prometheus")]
             prometheus,
@@ -125,12 +134,8 @@ impl Options {
             lifecycle: Default::default(),
         });
         if let Some(commands) = commands {
-            destinations.iter_mut().for_each(|destination| destination.set_resource(&setup.resource));
-            let posts = destinations
-                .into_iter()
-                .map(|destination| export::spawn(destination, shared.clone()))
-                .collect::<Result<_, _>>()?;
-            super::worker::spawn(pipeline.clone(), commands, posts)?;
+            let (queues, pipeline) = (Queues::start(destinations, &shared)?, pipeline.clone());
+            diagnostics::spawn("jido-worker", move || Worker::run(&pipeline, &commands, queues))?;
         }
         Ok(pipeline)
     }

@@ -1,32 +1,55 @@
 //! Anthropic Messages.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::stream::{self, append, overlay};
-use super::{Api, message};
-use crate::util::json::{self, Json, JsonExt};
+use super::{Api, Details, InBody, InMessage, message};
+use crate::model::Call;
+use crate::util::json::{self, Json};
+use crate::util::text::Text;
 
 pub(super) static API: Api = Api {
     system: "anthropic",
     provider: Some("anthropic"),
     model_is_parameter: false,
+    body_keys: &[
+        (InBody::Messages, &["messages", "system"]),
+        (InBody::Tools, &["tools"]),
+        (InBody::Output, &["content"]),
+        (InBody::Parameter, &["tool_choice", "thinking", "stop_sequences", "stop_sequence", "output_config"]),
+        (InBody::Parameter, &["cache_control", "inference_geo", "speed", "betas", "anthropic_version"]),
+        (InBody::Envelope, &["id", "type", "role", "model", "usage", "stop_reason", "service_tier"]),
+    ],
+    message_keys: &[
+        (InMessage::Structure, &["tool_use_id", "is_error", "signature", "media_type", "server_name"]),
+        (InMessage::Source, &["source"]),
+        (InMessage::Tools, &["definition"]),
+        (InMessage::Citations, &["citations"]),
+        (InMessage::Quote, &["cited_text"]),
+    ],
     is_request: |body| {
         let is_claude = body.at("model").str().is_some_and(|model| model.starts_with("claude"));
         body.has("messages") && (body.has("system") || is_claude)
     },
     is_response: |body| !body.has("choices") && (body.tag() == "message" || body.has("content")),
     is_chunk: |chunk| ["message_", "content_block_", "ping"].iter().any(|start| chunk.tag().starts_with(start)),
-    outputs: |body, emit| message::read(body, "assistant", emit),
     finish_reason: |body| body.at("stop_reason").str(),
-    tools: |request, _| changed_tools(request),
-    details,
-    merger: |_| {
+    read,
+    merger: || {
         let body = json::object([("type", json::string("message")), ("role", json::string("assistant"))]);
-        Box::new(Merger { body, blocks: BTreeMap::new(), started: false, stopped: false })
+        Box::new(Merger { body, ..Merger::default() })
     },
 };
+
+fn read<'j>(request: &'j Json<'j>, response: &'j Json<'j>, call: &mut Call<'j>) -> Details<'j> {
+    if (API.is_response)(response) {
+        message::read(response, "assistant", &mut call.output_messages);
+    }
+    if let Some(tools) = changed_tools(request) {
+        call.tools = tools.into_iter().filter_map(Json::text).collect();
+    }
+    details(request, response)
+}
 
 fn history<'a, 'j>(request: &'a Json<'j>) -> impl Iterator<Item = &'a Json<'j>> {
     request.at("messages").items().iter().flat_map(|message| message.at("content").items())
@@ -61,10 +84,10 @@ fn changed_tools<'j>(request: &'j Json<'j>) -> Option<Vec<&'j Json<'j>>> {
 }
 
 /// Under the names that the official instrumentor uses in `metadata`.
-fn details<'j>(request: &Json<'j>, response: &Json<'j>) -> Vec<(&'static str, Json<'j>)> {
+fn details<'j>(request: &Json<'j>, response: &Json<'j>) -> Details<'j> {
     let (usage, said) = (response.at("usage"), response.at("content").items());
     let [mut citations, mut servers, mut callers, mut toolsets] = [const { Vec::new() }; 4];
-    let id = |block: &Json<'j>| Cow::from(block.first(&["id", "tool_use_id"]).str().unwrap_or_default().to_owned());
+    let id = |block: &Json<'j>| Text::from(block.first(&["id", "tool_use_id"]).str().unwrap_or_default().to_owned());
     for (index, block) in said.iter().enumerate() {
         if !block.at("citations").items().is_empty() {
             citations.push((index.to_string().into(), block.at("citations").clone()));
@@ -102,21 +125,22 @@ fn details<'j>(request: &Json<'j>, response: &Json<'j>) -> Vec<(&'static str, Js
     ];
     let gathered = gathered.into_iter().filter(|(_, pairs)| !pairs.is_empty()).map(|(key, pairs)| {
         let unique: BTreeMap<_, _> = pairs.into_iter().collect();
-        (key, Json::Object(Arc::new(unique.into_iter().collect())))
+        (key, Json::Object(Vec::from_iter(unique).into()))
     });
     copied.chain(gathered).collect()
 }
 
-struct Merger<'j> {
-    body: Json<'j>,
+#[derive(Default)]
+struct Merger {
+    body: Json<'static>,
     /// Each block, and the JSON text of its tool input so far.
-    blocks: BTreeMap<i64, (Json<'j>, String)>,
+    blocks: BTreeMap<i64, [Json<'static>; 2]>,
     started: bool,
     stopped: bool,
 }
 
-impl<'j> stream::Merger<'j> for Merger<'j> {
-    fn push(&mut self, chunk: &Json<'j>, _: &'j str) -> bool {
+impl stream::Merger for Merger {
+    fn push(&mut self, chunk: &Json<'_>, _: &str) -> bool {
         let latest = self.blocks.keys().next_back().copied();
         let (index, delta) = (chunk.at("index").int(), chunk.at("delta"));
         match chunk.tag() {
@@ -132,9 +156,9 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
             "message_stop" => self.stopped = true,
             "content_block_start" => {
                 let index = index.unwrap_or(latest.map_or(0, |latest| latest.saturating_add(1)));
-                self.blocks.entry(index).or_insert_with(|| (chunk.at("content_block").clone(), String::new()));
+                self.blocks.entry(index).or_insert_with(|| [chunk.at("content_block").owned(), Json::Null]);
                 let first_words = chunk.at("content_block").first(&["name", "text", "thinking"]);
-                return first_words.str().is_some_and(|words| !words.is_empty());
+                return first_words.word().is_some();
             }
             "content_block_delta" => {
                 let (key, tag) = match delta.tag() {
@@ -145,13 +169,13 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
                     "compaction_delta" => ("content", "compaction"),
                     _ => ("text", "text"),
                 };
-                let blank = || (json::object([("type", json::string(tag))]), String::new());
-                let (block, input) = self.blocks.entry(index.or(latest).unwrap_or(0)).or_insert_with(blank);
+                let blank = || [json::object([("type", json::string(tag))]), Json::Null];
+                let [block, input] = self.blocks.entry(index.or(latest).unwrap_or(0)).or_insert_with(blank);
                 let value = delta.at(key);
                 match key {
-                    "partial_json" => input.push_str(value.str().unwrap_or_default()),
-                    "citation" => _ = append(block.entry("citations"), &json::array([value.clone()])),
-                    "signature" => *block.entry(key) = value.clone(),
+                    "partial_json" => _ = append(input, value),
+                    "citation" => block.entry("citations").items_mut().push(value.owned()),
+                    "signature" => *block.entry(key) = value.owned(),
                     _ => {
                         overlay(block, delta, &["type", key]);
                         return !value.is_null() && append(block.entry(key), value);
@@ -163,15 +187,19 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
         false
     }
 
-    fn finish(mut self: Box<Self>) -> (Json<'j>, bool) {
-        let blocks = self.blocks.into_values().map(|(mut block, input)| {
-            if !input.is_empty() {
+    fn held(&self) -> Vec<&Json<'static>> {
+        self.blocks.values().flatten().chain([&self.body]).collect()
+    }
+
+    fn finish(mut self: Box<Self>) -> (Json<'static>, bool) {
+        let blocks = self.blocks.into_values().map(|[mut block, input]| {
+            if let Some(text) = input.word() {
                 // Input that was cut off stays text.
-                *block.entry("input") = json::parse(&input).map(Json::into_static).unwrap_or(Json::Str(input.into()));
+                *block.entry("input") = json::parse(text).as_ref().unwrap_or(&input).owned();
             }
             block
         });
-        append(self.body.entry("content"), &json::array(blocks));
+        self.body.entry("content").items_mut().extend(blocks);
         let finished = self.stopped || self.body.has("stop_reason");
         (self.body, finished)
     }

@@ -1,67 +1,80 @@
 //! OpenAI Chat Completions, and the servers that imitate it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use super::Api;
-use super::message::{self, Emit};
 use super::stream::{self, append, overlay};
-use crate::util::json::{self, Json, JsonExt};
+use super::{Api, Details, InBody, InMessage, message};
+use crate::model::Call;
+use crate::util::json::{self, Json};
 
 pub(super) static API: Api = Api {
     system: "openai",
     provider: None,
     model_is_parameter: true,
+    body_keys: &[
+        (InBody::Messages, &["messages"]),
+        (InBody::Input, &["prediction"]),
+        (InBody::Prompt, &["prompt", "suffix"]),
+        (InBody::Tools, &["tools", "functions"]),
+        (InBody::Output, &["choices", "message"]),
+        (InBody::Parameter, &["tool_choice", "function_call", "response_format", "stop", "logit_bias", "audio"]),
+        (InBody::Parameter, &["reasoning", "reasoning_effort", "thinking", "verbosity", "modalities"]),
+        (InBody::Parameter, &["stream_options", "prompt_cache_retention"]),
+        (InBody::Envelope, &["id", "object", "model", "created", "usage", "system_fingerprint", "service_tier"]),
+    ],
+    message_keys: &[
+        (InMessage::Structure, &["detail"]),
+        (InMessage::Nested, &["message", "function", "function_call", "audio"]),
+        (InMessage::Arguments, &["custom"]),
+        (InMessage::Image, &["image_url"]),
+        (InMessage::Quote, &["prompt_logprobs", "prompt_token_ids"]),
+    ],
     is_request: |body| body.has("messages") || body.has("prompt"),
     is_response: |body| body.has("choices") || !body.at("message").pairs().is_empty(),
-    is_chunk: |chunk| chunk.has("choices") || (chunk.has("usage") && chunk.tag().is_empty()),
-    outputs,
+    is_chunk: |chunk| chunk.has("choices") || chunk.has("x_groq") || (chunk.has("usage") && chunk.tag().is_empty()),
     finish_reason: |body| {
         let reasons = body.at("choices").items().iter().map(|choice| choice.at("finish_reason"));
-        reasons.chain([body.at("done_reason")]).find_map(word)
+        reasons.chain([body.at("done_reason")]).find_map(Json::word)
     },
-    tools: |_, _| None,
-    details: |_, _| Vec::new(),
-    merger: |_| Box::<Merger<'_>>::default(),
+    read,
+    merger: || Box::<Merger>::default(),
 };
 
-/// Some servers write an empty string where OpenAI writes null.
-fn word<'j>(json: &'j Json<'_>) -> Option<&'j str> {
-    json.str().filter(|word| !word.is_empty())
-}
-
-fn outputs<'j>(body: &'j Json<'j>, emit: Emit<'_, 'j>) {
+fn read<'j>(request: &'j Json<'j>, response: &'j Json<'j>, call: &mut Call<'j>) -> Details<'j> {
     // Ollama's own API has a message and no choices.
-    let choices = if body.has("choices") { body.at("choices").items() } else { std::slice::from_ref(body) };
-    for choice in choices {
-        message::read(choice.first(&["message", "text"]), "assistant", emit);
+    for choice in if response.has("choices") { response.at("choices").items() } else { response.list() } {
+        message::read(choice.first(&["message", "text"]), "assistant", &mut call.output_messages);
+        call.choices.extend(choice.at("text").str().map(Into::into));
     }
+    call.prompts.extend(request.at("prompt").list().iter().filter_map(Json::str).map(Into::into));
+    Vec::new()
 }
 
 #[derive(Default)]
-struct Merger<'j> {
-    body: Option<Json<'j>>,
-    choices: BTreeMap<i64, Choice<'j>>,
-    previous: &'j str,
+struct Merger {
+    body: Json<'static>,
+    choices: BTreeMap<i64, Choice>,
+    previous: String,
 }
 
-struct Choice<'j> {
-    rest: Json<'j>,
-    message: Json<'j>,
-    calls: Vec<Json<'j>>,
+struct Choice {
+    rest: Json<'static>,
+    message: Json<'static>,
+    calls: Vec<Json<'static>>,
     /// Which of `calls` each stream index stands for now.
     by_index: BTreeMap<i64, usize>,
 }
 
-impl<'j> stream::Merger<'j> for Merger<'j> {
-    fn push(&mut self, chunk: &Json<'j>, text: &'j str) -> bool {
-        let is_repeat = std::mem::replace(&mut self.previous, text) == text;
-        overlay(self.body.get_or_insert(Json::Null), chunk, &["choices", "object", "obfuscation"]);
+impl stream::Merger for Merger {
+    fn push(&mut self, chunk: &Json<'_>, text: &str) -> bool {
+        let is_repeat = self.previous == text;
+        text.clone_into(&mut self.previous);
+        overlay(&mut self.body, chunk, &["choices", "object", "obfuscation"]);
         let mut generated = false;
         for (position, part) in (0..).zip(chunk.at("choices").items()) {
             let index = part.at("index").int().unwrap_or(position);
             let choice = self.choices.entry(index).or_insert_with(|| Choice {
-                rest: json::object([("index", Json::Int(index))]),
+                rest: json::object([("index", json::number(index))]),
                 message: json::object([("role", json::string("assistant")), ("content", Json::Null)]),
                 calls: Vec::new(),
                 by_index: BTreeMap::new(),
@@ -69,9 +82,9 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
             let delta = part.first(&["delta", "message"]);
             let calls = delta.at("tool_calls").items();
             // The same word twice is speech. The same ending, start of a call or random padding is a repeat.
-            let starts = |call: &Json<'_>| word(call.at("id")).and(word(call.at("function").at("name"))).is_some();
+            let starts = |call: &Json<'_>| call.at("id").word().and(call.at("function").at("name").word()).is_some();
             if is_repeat
-                && (word(part.at("finish_reason")).is_some()
+                && (part.at("finish_reason").word().is_some()
                     || chunk.at("obfuscation").str().is_some_and(|padding| padding.len() > 3)
                     || calls.iter().any(starts))
             {
@@ -92,11 +105,16 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
         generated
     }
 
-    fn finish(self: Box<Self>) -> (Json<'j>, bool) {
+    fn held(&self) -> Vec<&Json<'static>> {
+        let choices = self.choices.values().flat_map(|of| [&of.rest, &of.message].into_iter().chain(&of.calls));
+        choices.chain([&self.body]).collect()
+    }
+
+    fn finish(self: Box<Self>) -> (Json<'static>, bool) {
         let finished = !self.choices.is_empty() && self.choices.values().all(|choice| choice.rest.has("finish_reason"));
-        let mut body = self.body.unwrap_or(Json::Null);
+        let mut body = self.body;
         *body.entry("object") = json::string("chat.completion");
-        *body.entry("choices") = json::array(self.choices.into_values().map(|mut choice| {
+        *body.entry("choices") = Json::Array(Vec::from_iter(self.choices.into_values().map(|mut choice| {
             if !choice.calls.is_empty() {
                 // A call's deltas may start before those of one with a lower index.
                 choice.calls.sort_by_key(|call| call.at("index").int());
@@ -105,22 +123,22 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
                     overlay(&mut whole, call, &["index"]);
                     whole
                 });
-                *choice.message.entry("tool_calls") = json::array(calls);
+                *choice.message.entry("tool_calls") = Json::Array(calls.collect());
             }
             if !choice.rest.has("text") {
                 *choice.rest.entry("message") = choice.message;
             }
             choice.rest
-        }));
+        })));
         (body, finished)
     }
 }
 
-impl<'j> Choice<'j> {
+impl Choice {
     /// Some servers leave the index out, or give every call index 0; then a new id starts a new call.
-    fn call_for(&mut self, delta: &Json<'j>) -> &mut Json<'j> {
+    fn call_for(&mut self, delta: &Json<'_>) -> &mut Json<'static> {
         let index = delta.at("index").int().unwrap_or(0);
-        let id = word(delta.at("id"));
+        let id = delta.at("id").word();
         let is_same = |at: &usize| id.is_none() || self.calls[*at].at("id").str().is_none_or(|known| Some(known) == id);
         let at = self.by_index.get(&index).copied().filter(is_same).unwrap_or(self.calls.len());
         if at == self.calls.len() {
@@ -132,17 +150,17 @@ impl<'j> Choice<'j> {
 }
 
 /// Adds a delta to the object it extends. Returns whether it had any text.
-fn fold<'j>(target: &mut Json<'j>, delta: &Json<'j>) -> bool {
+fn fold(target: &mut Json<'static>, delta: &Json<'_>) -> bool {
     let mut generated = false;
     for (key, value) in delta.pairs() {
         if value.is_null() || key == "tool_calls" || (value.str() == Some("") && key != "arguments") {
             continue;
         }
-        let known = target.entry(key.clone());
+        let known = target.entry(key);
         match (&**key, value) {
-            ("role" | "id" | "type" | "index", _) => *known = value.clone(),
-            ("name", _) if known == value => {}
-            ("content", _) if [&*known, value].iter().any(|content| matches!(content, Json::Array(_))) => {
+            ("role" | "id" | "type" | "index", _) => *known = value.owned(),
+            ("name", _) if *known == *value => {}
+            ("content", _) if matches!(known, Json::Array(_)) || matches!(value, Json::Array(_)) => {
                 generated |= fold_parts(known, value);
             }
             (key, Json::Object(_)) if key != "arguments" => generated |= fold(known, value),
@@ -153,17 +171,16 @@ fn fold<'j>(target: &mut Json<'j>, delta: &Json<'j>) -> bool {
 }
 
 /// Mistral streams its thinking as lists of parts, and then its answer as plain text.
-fn fold_parts<'j>(content: &mut Json<'j>, delta: &Json<'j>) -> bool {
-    let as_part = |json: &Json<'j>| match json {
-        Json::Str(_) => json::object([("type", json::string("text")), ("text", json.clone())]),
-        part => part.clone(),
+fn fold_parts(content: &mut Json<'static>, delta: &Json<'_>) -> bool {
+    let as_part = |json: &Json<'_>| match json {
+        Json::Str(_) => json::object([("type", json::string("text")), ("text", json.owned())]),
+        part => part.owned(),
     };
-    let mut parts = match std::mem::replace(content, Json::Null) {
-        Json::Array(parts) => parts,
-        text => Arc::new(text.list().iter().map(as_part).collect()),
-    };
+    if content.str().is_some() {
+        *content = Json::Array(vec![as_part(content)]);
+    }
+    let parts = content.items_mut();
     for part in delta.list().iter().map(as_part) {
-        let parts = Arc::make_mut(&mut parts);
         match parts.last_mut() {
             Some(last) if last.tag() == part.tag() && ["text", "thinking"].contains(&part.tag()) => {
                 _ = fold(last, &part)
@@ -171,6 +188,5 @@ fn fold_parts<'j>(content: &mut Json<'j>, delta: &Json<'j>) -> bool {
             _ => parts.push(part),
         }
     }
-    *content = Json::Array(parts);
     !delta.list().is_empty()
 }

@@ -1,31 +1,46 @@
 //! The OpenAI Responses API.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::hash::BuildHasher;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::Api;
-use super::message::{self, Call, Message, Part};
 use super::stream::{self, append, overlay};
-use crate::util::json::{self, Json, JsonExt};
+use super::{Api, Details, InBody, InMessage, message};
+use crate::model::{Call, Message, Part, ToolCall};
+use crate::util::json::{self, Json};
+use crate::util::text::Text;
 
 pub(super) static API: Api = Api {
     system: "openai",
     provider: None,
     model_is_parameter: true,
+    body_keys: &[
+        (InBody::Messages, &["input", "instructions"]),
+        (InBody::Prompt, &["prompt"]),
+        (InBody::Tools, &["tools"]),
+        (InBody::Output, &["output", "output_text"]),
+        (InBody::Parameter, &["tool_choice", "reasoning", "include", "truncation", "previous_response_id"]),
+        (InBody::Parameter, &["stream_options", "prompt_cache_retention"]),
+        (InBody::Parameters, &["text"]),
+        (InBody::Envelope, &["id", "object", "model", "created_at", "status", "usage"]),
+        (InBody::Envelope, &["incomplete_details", "service_tier"]),
+    ],
+    message_keys: &[
+        (InMessage::Structure, &["call_id", "status", "encrypted_content", "output_format", "server_label"]),
+        (InMessage::Nested, &["summary"]),
+        (InMessage::Result, &["output"]),
+        (InMessage::Arguments, &["action", "operation", "code", "queries"]),
+        (InMessage::Tools, &["tools"]),
+    ],
     is_request: |body| {
         !body.has("messages") && !body.first(&["input", "instructions", "previous_response_id"]).is_null()
     },
     is_response: |body| body.at("object").str() == Some("response") || matches!(body.at("output"), Json::Array(_)),
     is_chunk: |chunk| chunk.tag().starts_with("response."),
-    outputs: |body, emit| message::list(body.at("output"), "assistant", emit),
     finish_reason,
-    // A reply repeats the tools with their defaults filled in, and those of a stored prompt.
-    tools: |_, response| Some(Vec::from_iter(response.at("tools").items())).filter(|tools| !tools.is_empty()),
-    details: |_, _| Vec::new(),
-    merger: |_| Box::<Merger<'_>>::default(),
+    read,
+    merger: || Box::<Merger>::default(),
 };
 
 /// In the words of Chat Completions, as the official instrumentor has it.
@@ -39,43 +54,41 @@ fn finish_reason<'j>(body: &'j Json<'j>) -> Option<&'j str> {
     }
 }
 
-/// The URLs of the images that a response generated.
-pub(crate) fn images<'j>(request: &'j Json<'j>, response: &'j Json<'j>) -> impl Iterator<Item = Cow<'j, str>> {
+fn read<'j>(request: &'j Json<'j>, response: &'j Json<'j>, call: &mut Call<'j>) -> Details<'j> {
+    message::list(response.at("output"), "assistant", &mut call.output_messages);
+    // A reply repeats the tools with their defaults filled in, and those of a stored prompt.
+    if let tools @ [_, ..] = response.at("tools").items() {
+        call.tools = tools.iter().filter_map(Json::text).collect();
+    }
+    let format = request.at("tools").items().iter().find_map(|tool| tool.at("output_format").str());
     let generated = response.at("output").items().iter().filter(|item| item.tag() == "image_generation_call");
-    generated.filter_map(|item| {
-        let format = request.at("tools").items().iter().find_map(|tool| tool.at("output_format").str());
-        message::url(item, "image", format)
-    })
+    call.images.extend(generated.filter_map(|item| message::url(item, "image", format)));
+    Vec::new()
 }
 
 /// An input or output item that is not a message, as one.
 pub(super) fn item<'j>(item: &'j Json<'j>) -> Message<'j> {
-    let mut message = Message { role: "assistant", ..Message::default() };
+    let mut message = Message::new("assistant", None);
     let id = item.first(&["call_id", "id"]);
     match item.tag() {
         "reasoning" => {
             let mut texts = ["summary", "content"].into_iter().filter_map(|key| {
                 let parts = item.at(key).list().iter();
                 let texts: Vec<_> = parts.filter_map(|part| part.at("text").str().or(part.str())).collect();
-                (!texts.is_empty()).then(|| Cow::from(texts.join("\n")))
+                (!texts.is_empty()).then(|| Text::from(texts.join("\n")))
             });
-            message.parts.push(Part {
-                tag: "reasoning",
-                text: texts.next(),
-                id: item.at("id").text(),
-                encrypted: item.at("encrypted_content").text(),
-                ..Part::default()
-            });
-            message.parts.extend(texts.map(|text| Part { tag: "reasoning", text: Some(text), ..Part::default() }));
+            let (id, encrypted) = (item.at("id").text(), item.at("encrypted_content").text());
+            message.parts.push(Part { id, encrypted, ..Part::new("reasoning", texts.next()) });
+            message.parts.extend(texts.map(|text| Part::new("reasoning", Some(text))));
         }
         "image_generation_call" => {
-            message.parts.push(Part { tag: "image", url: message::url(item, "image", None), ..Part::default() })
+            message.parts.push(Part { url: message::url(item, "image", None), ..Part::new("image", None) })
         }
-        tag if tag.ends_with("_call_output") => return Message::tool_result(id, item.at("output")),
+        tag if tag.ends_with("_call_output") => return message::tool_result(id, item.at("output")),
         tag if tag.ends_with("_call") => {
             let wrapped = ["input", "code", "queries"].into_iter().find(|key| item.has(key));
-            let wrapped = wrapped.map(|key| Cow::Owned(json::object([(key, item.at(key).clone())]).compact()));
-            message.calls.push(Call {
+            let wrapped = wrapped.map(|key| Text::from(json::object([(key, item.at(key).clone())]).compact()));
+            message.calls.push(ToolCall {
                 id: id.text(),
                 name: item.at("name").text().or(Some(tag.into())),
                 arguments: item.first(&["arguments", "action", "operation"]).text().or(wrapped),
@@ -87,38 +100,39 @@ pub(super) fn item<'j>(item: &'j Json<'j>) -> Message<'j> {
 }
 
 #[derive(Default)]
-struct Merger<'j> {
-    body: Option<Json<'j>>,
-    items: BTreeMap<i64, Json<'j>>,
+struct Merger {
+    body: Json<'static>,
+    items: BTreeMap<i64, Json<'static>>,
     /// For servers that leave `output_index` out.
     by_id: FxHashMap<String, i64>,
-    numbered: FxHashSet<&'j str>,
+    /// A hash of each chunk that had a sequence number, to know it again.
+    numbered: FxHashSet<u64>,
     finished: bool,
 }
 
-impl<'j> stream::Merger<'j> for Merger<'j> {
-    fn push(&mut self, chunk: &Json<'j>, text: &'j str) -> bool {
-        if self.finished || (chunk.has("sequence_number") && !self.numbered.insert(text)) {
+impl stream::Merger for Merger {
+    fn push(&mut self, chunk: &Json<'_>, text: &str) -> bool {
+        if self.finished || (chunk.has("sequence_number") && !self.numbered.insert(FxBuildHasher.hash_one(text))) {
             return false;
         }
         let event = chunk.tag().trim_start_matches("response.");
         let (tag, list, key) = match event {
             "completed" | "incomplete" | "failed" => {
                 self.finished = true;
-                let mut body = chunk.at("response").clone();
+                let mut body = chunk.at("response").owned();
                 if !body.has("status") {
-                    *body.entry("status") = Json::Str(event.to_owned().into());
+                    *body.entry("status") = json::string(event.to_owned());
                 }
                 if !body.has("model") {
-                    overlay(&mut body, self.body.as_ref().unwrap_or(&Json::Null), &["status", "output", "usage"]);
+                    overlay(&mut body, &self.body, &["status", "output", "usage"]);
                 }
-                self.body = Some(body);
+                self.body = body;
                 return false;
             }
             "output_item.added" | "output_item.done" => {
                 let (item, known) = (chunk.at("item"), self.item_for(chunk, ""));
                 if event.ends_with("done") || known.tag().is_empty() {
-                    *known = item.clone();
+                    *known = item.owned();
                 }
                 return item.tag().ends_with("_call");
             }
@@ -131,7 +145,7 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
             "custom_tool_call_input.delta" => ("custom_tool_call", None, "input"),
             "code_interpreter_call_code.delta" => ("code_interpreter_call", None, "code"),
             _ => {
-                overlay(self.body.get_or_insert(Json::Null), chunk.at("response"), &[]);
+                overlay(&mut self.body, chunk.at("response"), &[]);
                 return false;
             }
         };
@@ -142,18 +156,22 @@ impl<'j> stream::Merger<'j> for Merger<'j> {
         append(target.entry(key), chunk.at("delta"))
     }
 
-    fn finish(self: Box<Self>) -> (Json<'j>, bool) {
-        let mut body = self.body.unwrap_or(Json::Null);
+    fn held(&self) -> Vec<&Json<'static>> {
+        self.items.values().chain([&self.body]).collect()
+    }
+
+    fn finish(self: Box<Self>) -> (Json<'static>, bool) {
+        let mut body = self.body;
         if body.at("output").items().is_empty() {
-            *body.entry("output") = json::array(self.items.into_values());
+            *body.entry("output") = Json::Array(self.items.into_values().collect());
         }
         (body, self.finished)
     }
 }
 
-impl<'j> Merger<'j> {
+impl Merger {
     /// The output item that a chunk is about, started as a `tag` if its opening chunk is missing.
-    fn item_for(&mut self, chunk: &Json<'j>, tag: &'static str) -> &mut Json<'j> {
+    fn item_for(&mut self, chunk: &Json<'_>, tag: &'static str) -> &mut Json<'static> {
         let latest = self.items.keys().next_back().copied();
         let index = chunk.at("output_index").int().unwrap_or_else(|| {
             match chunk.at("item_id").str().or(chunk.at("item").first(&["id", "call_id"]).str()) {
@@ -165,16 +183,12 @@ impl<'j> Merger<'j> {
         });
         self.items
             .entry(index)
-            .or_insert_with(|| json::object([("type", json::string(tag)), ("id", chunk.at("item_id").clone())]))
+            .or_insert_with(|| json::object([("type", json::string(tag)), ("id", chunk.at("item_id").owned())]))
     }
 }
 
 fn part_at<'a, 'j>(list: &'a mut Json<'j>, index: i64, tag: &'static str) -> &'a mut Json<'j> {
-    let Json::Array(parts) = list else {
-        *list = json::array([]);
-        return part_at(list, index, tag);
-    };
-    let parts = Arc::make_mut(parts);
+    let parts = list.items_mut();
     let index = usize::try_from(index).unwrap_or(0).min(parts.len());
     if index == parts.len() {
         parts.push(json::object([("type", json::string(tag))]));

@@ -1,70 +1,10 @@
-//! Token counts, and the many ways of writing them.
+//! The many ways of writing token counts.
 
+use crate::model::Tokens;
 use crate::schema::Count;
-use crate::util::json::{Json, JsonExt};
-
-/// A model call's token counts. Details are subsets of the prompt and completion counts.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Tokens([i64; 8]);
-
-const UNKNOWN: i64 = -1;
-
-impl Default for Tokens {
-    fn default() -> Self {
-        Tokens([UNKNOWN; 8])
-    }
-}
+use crate::util::json::Json;
 
 impl Tokens {
-    pub(crate) fn get(&self, count: Count) -> Option<i64> {
-        Some(self.0[count as usize]).filter(|value| *value != UNKNOWN)
-    }
-
-    /// A negative number is no count, and changes nothing.
-    pub(crate) fn set(&mut self, count: Count, value: Option<i64>) {
-        if let Some(value @ 0..) = value {
-            self.0[count as usize] = value;
-        }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        *self == Tokens::default()
-    }
-
-    pub(crate) fn add(&mut self, other: &Tokens) {
-        for (own, other) in self.0.iter_mut().zip(other.0).filter(|(_, other)| *other != UNKNOWN) {
-            *own = (*own).max(0).saturating_add(other);
-        }
-    }
-
-    /// These counts, with `base` filling the gaps and a total derived if there is none.
-    pub(crate) fn over(mut self, base: &Tokens) -> Tokens {
-        // The base's total is of the base's parts.
-        let own_parts = self.sum(&[Count::Prompt, Count::Completion]).is_some();
-        let total = self.get(Count::Total).or(base.get(Count::Total).filter(|_| !own_parts));
-        for (own, base) in self.0.iter_mut().zip(base.0).filter(|(own, _)| **own == UNKNOWN) {
-            *own = base;
-        }
-        self.set(Count::Total, total.or(self.sum(&[Count::Prompt, Count::Completion])));
-        self
-    }
-
-    fn sum(&self, counts: &[Count]) -> Option<i64> {
-        counts.iter().filter_map(|count| self.get(*count)).reduce(i64::saturating_add)
-    }
-
-    /// Anthropic leaves cached tokens out of its input count; everyone else includes them.
-    fn add_cache_to_prompt(&mut self) {
-        self.set(Count::Prompt, self.sum(&[Count::Prompt, Count::CacheRead, Count::CacheWrite]));
-    }
-
-    /// Mends counts that a library passed on from Anthropic as they were, where that shows.
-    pub(crate) fn include_cache(&mut self) {
-        if self.sum(&[Count::CacheRead, Count::CacheWrite]) > self.get(Count::Prompt) {
-            self.add_cache_to_prompt();
-        }
-    }
-
     /// Finds the counts in a response. Groq and Moonshot stream them in places of their own, and Ollama has no
     /// `usage`.
     pub(crate) fn of_response(body: &Json<'_>) -> Tokens {

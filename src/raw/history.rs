@@ -1,51 +1,79 @@
-//! Each model call of a run repeats the history of the one before, which need not be copied again.
+//! Each model call of a run repeats the history of the one before, which need not be held twice.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use smol_str::SmolStr;
 
 use super::Value;
+use crate::util::text::Text;
 
-/// Texts are compared in blocks of this size, and shorter ones not at all.
-const BLOCK: usize = 1024;
+/// Texts are compared in blocks of this size.
+const BLOCK: usize = 256;
+/// Shorter texts are copied.
+const WORTH_SHARING: usize = 4096;
+/// The most texts that one rests on, as they are dropped by recursion.
+const MAX_DEPTH: usize = 256;
 
-/// The last text of a run that was copied whole.
+/// The last history of a run, for as long as a span holds it.
 #[derive(Default)]
-pub(crate) struct History(Mutex<SmolStr>);
+pub(crate) struct History(Mutex<Weak<Continued>>);
 
-/// A text that starts as an earlier one does.
+/// A text that may start as an earlier one does.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Continued {
-    earlier: SmolStr,
-    shared: usize,
-    rest: Box<str>,
+    /// That text, and how much of it is the start of this one.
+    earlier: Option<(Arc<Continued>, usize)>,
+    pub(super) rest: Box<str>,
 }
 
 impl History {
     pub(crate) fn value(&self, text: &str) -> Value {
-        if text.len() < 4 * BLOCK {
-            return Value::Text(text.into());
+        if text.len() < WORTH_SHARING {
+            return text.into();
         }
-        let earlier = self.0.lock().clone();
-        let blocks = text.as_bytes().chunks_exact(BLOCK).zip(earlier.as_bytes().chunks_exact(BLOCK));
-        let shared = text.floor_char_boundary(BLOCK * blocks.take_while(|(new, old)| new == old).count());
-        if shared > text.len().max(earlier.len()) / 2 {
-            return Value::Continued(Arc::new(Continued { earlier, shared, rest: text[shared..].into() }));
-        }
-        let whole = SmolStr::from(text);
-        *self.0.lock() = whole.clone();
-        Value::Text(whole)
+        let earlier = self.0.lock().upgrade().and_then(|earlier| {
+            let (pieces, mut shared) = (earlier.pieces(), 0);
+            for block in pieces.iter().flat_map(|piece| piece.as_bytes().chunks(BLOCK)) {
+                if !text.as_bytes()[shared..].starts_with(block) {
+                    break;
+                }
+                shared += block.len();
+            }
+            let is_worth_it = shared > text.len() / 4 && pieces.len() < MAX_DEPTH;
+            is_worth_it.then(|| (earlier.clone(), text.floor_char_boundary(shared)))
+        });
+        let rest = text[earlier.as_ref().map_or(0, |(_, shared)| *shared)..].into();
+        let continued = Arc::new(Continued { earlier, rest });
+        *self.0.lock() = Arc::downgrade(&continued);
+        Value::Continued(continued)
     }
 }
 
 impl Continued {
-    pub(super) fn text(&self) -> String {
-        [&self.earlier[..self.shared], &self.rest].concat()
+    fn pieces(&self) -> Vec<&str> {
+        let (mut pieces, mut end) = (Vec::new(), usize::MAX);
+        for text in std::iter::successors(Some(self), |text| Some(&*text.earlier.as_ref()?.0)) {
+            let start = text.earlier.as_ref().map_or(0, |(_, shared)| *shared);
+            pieces.push(&text.rest[..end.saturating_sub(start).min(text.rest.len())]);
+            end = end.min(start);
+        }
+        pieces.reverse();
+        pieces
     }
 
-    /// All that it keeps alive, as the span that it shares with may be sent first.
-    pub(super) fn bytes(&self) -> usize {
-        self.earlier.len() + self.rest.len()
+    /// The text, if it is in one piece.
+    pub(super) fn str(&self) -> Option<&str> {
+        self.earlier.is_none().then_some(&self.rest)
+    }
+
+    pub(super) fn text(&self) -> Text<'_> {
+        self.str().map_or_else(|| self.pieces().concat().into(), Text::from)
+    }
+}
+
+impl From<String> for Value {
+    /// Takes a long text without copying it.
+    fn from(text: String) -> Value {
+        Value::Continued(Arc::new(Continued { earlier: None, rest: text.into() }))
     }
 }

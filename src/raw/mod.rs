@@ -1,34 +1,39 @@
-//! The plain data that stands between capture and export: one record for each span.
+//! A span as it was recorded: its fields, uninterpreted, and what happened to it while it was open.
 
-mod chunks;
+mod attempts;
 mod history;
 mod inherited;
 mod outcome;
-mod reply;
+mod progress;
+mod response;
+mod stream;
 mod value;
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant};
 
 use opentelemetry::trace::{SpanContext, SpanId};
 use smol_str::SmolStr;
 use tracing::Level;
 
-pub(crate) use chunks::Chunks;
+pub(crate) use attempts::Step;
 pub(crate) use history::History;
 pub(crate) use inherited::Inherited;
-pub(crate) use outcome::{Cause, Failure, Progress, Status};
-pub(crate) use reply::Reply;
+pub(crate) use outcome::{Cause, Failure};
+pub(crate) use progress::{Clock, Progress};
+pub(crate) use response::{Reply, Response};
+pub(crate) use stream::{Backlog, Stream};
 pub(crate) use value::{Field, Fields, Value};
 
-use crate::providers::{self, Tokens};
+use crate::model::{Loss, Parent, Status, Tokens};
+use crate::providers;
 use crate::redact::Privacy;
 use crate::schema::{Callsite, Class, Kind, Meaning};
+use crate::util::text::{self, Text};
 
 /// The most bytes kept of one field or stream.
 pub(crate) const FIELD_LIMIT: usize = 32 << 20;
-/// The most events, and the most links, kept on one span.
+/// The most events, the most links, and the most earlier attempts kept on one span.
 pub(crate) const EVENT_LIMIT: usize = 128;
 /// The most bytes kept of any one text in a span that has lost its content.
 const SHED_LIMIT: usize = 256;
@@ -41,8 +46,9 @@ pub(crate) struct RawSpan {
     pub(crate) parent: Parent,
     /// The same for all spans of one run.
     pub(crate) run: SpanId,
-    pub(crate) start: SystemTime,
-    pub(crate) end: SystemTime,
+    pub(crate) clock: Clock,
+    pub(crate) start: Instant,
+    pub(crate) end: Instant,
     pub(crate) fields: Fields,
     pub(crate) inherited: Option<Arc<Inherited>>,
     pub(crate) privacy: Privacy,
@@ -52,32 +58,12 @@ pub(crate) struct RawSpan {
     /// An iteration's or model call's number, or an agent's count of iterations.
     pub(crate) number: Option<i64>,
     pub(crate) loss: Loss,
+    pub(crate) has_children: bool,
     /// The host's OpenTelemetry layer exports this span too.
     pub(crate) host_holds: bool,
-    /// The bytes counted against the memory bound for it.
-    pub(crate) charged: usize,
-    extras: Option<Box<Extras>>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Parent {
-    /// The top of a run, and of its trace.
-    None,
-    /// A span of the same run.
-    Ours(SpanId),
-    /// The top of a run, under a span of the application's or, if remote, of another process.
-    Outside(Box<SpanContext>),
-}
-
-/// What a limit took from a span.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Eq, Ord)]
-pub(crate) enum Loss {
-    #[default]
-    None,
-    /// Part of a value, or some events.
-    Cut,
-    /// All content.
-    Shed,
+    /// A secret in it was replaced.
+    pub(crate) is_scrubbed: bool,
+    pub(crate) extras: Option<Box<Extras>>,
 }
 
 /// What most spans lack.
@@ -86,16 +72,15 @@ pub(crate) struct Extras {
     pub(crate) events: Vec<RawEvent>,
     pub(crate) dropped_events: u32,
     pub(crate) links: Vec<SpanContext>,
-    pub(crate) chunks: Option<Chunks>,
-    pub(crate) reply: Option<Reply>,
-    /// The sources of a recorded error.
-    pub(crate) sources: Vec<SmolStr>,
+    pub(crate) stream: Option<Arc<Stream>>,
     pub(crate) failure: Option<Failure>,
+    reply: Option<Reply>,
+    earlier_attempts: Vec<RawSpan>,
 }
 
 #[derive(Clone)]
 pub(crate) struct RawEvent {
-    pub(crate) at: SystemTime,
+    pub(crate) at: Instant,
     pub(crate) level: Level,
     pub(crate) name: &'static str,
     pub(crate) target: &'static str,
@@ -103,13 +88,14 @@ pub(crate) struct RawEvent {
 }
 
 impl RawSpan {
-    pub(crate) fn new(callsite: &'static Callsite, start: SystemTime, privacy: Privacy) -> RawSpan {
+    pub(crate) fn new(callsite: &'static Callsite, (clock, start): (Clock, Instant), privacy: Privacy) -> RawSpan {
         RawSpan {
             callsite,
             kind: callsite.kind,
             context: SpanContext::NONE,
             parent: Parent::None,
             run: SpanId::INVALID,
+            clock,
             start,
             end: start,
             fields: Fields::default(),
@@ -120,14 +106,11 @@ impl RawSpan {
             tokens: Tokens::default(),
             number: None,
             loss: Loss::None,
+            has_children: false,
             host_holds: false,
-            charged: 0,
+            is_scrubbed: false,
             extras: None,
         }
-    }
-
-    pub(crate) fn extras(&self) -> Option<&Extras> {
-        self.extras.as_deref()
     }
 
     pub(crate) fn extras_mut(&mut self) -> &mut Extras {
@@ -135,11 +118,11 @@ impl RawSpan {
     }
 
     pub(crate) fn reply(&self) -> Option<&Reply> {
-        self.extras()?.reply.as_ref()
+        self.extras.as_ref()?.reply.as_ref()
     }
 
     pub(crate) fn failure(&self) -> Option<&Failure> {
-        self.extras()?.failure.as_ref()
+        self.extras.as_ref()?.failure.as_ref()
     }
 
     pub(crate) fn is_top(&self) -> bool {
@@ -147,7 +130,7 @@ impl RawSpan {
     }
 
     pub(crate) fn duration(&self) -> Duration {
-        self.end.duration_since(self.start).unwrap_or_default()
+        self.end - self.start
     }
 
     /// A GenAI span's kind follows its operation.
@@ -170,82 +153,77 @@ impl RawSpan {
     pub(crate) fn add_event(&mut self, event: RawEvent) {
         let extras = self.extras_mut();
         if extras.events.len() < EVENT_LIMIT {
-            extras.events.push(event);
-        } else {
-            extras.dropped_events = extras.dropped_events.saturating_add(1);
-            self.loss = self.loss.max(Loss::Cut);
+            return extras.events.push(event);
         }
+        extras.dropped_events = extras.dropped_events.saturating_add(1);
+        self.loss = self.loss.max(Loss::Cut);
     }
 
     pub(crate) fn add_link(&mut self, link: SpanContext) {
         let links = &mut self.extras_mut().links;
-        if links.len() < EVENT_LIMIT {
-            links.push(link);
-        } else {
-            self.loss = self.loss.max(Loss::Cut);
-        }
+        if links.len() < EVENT_LIMIT { links.push(link) } else { self.loss = self.loss.max(Loss::Cut) }
     }
 
     /// The provider and model of a call.
-    pub(crate) fn model(&self) -> (Option<Cow<'_, str>>, Option<Cow<'_, str>>) {
-        let reply = self.reply();
+    pub(crate) fn model(&self) -> (Option<Text<'_>>, Option<Text<'_>>) {
         let (prefix, model) = match self.fields.label(Meaning::Model) {
-            Some(Cow::Borrowed(model)) => {
+            Some(Text::Borrowed(model)) => {
                 let (provider, model) = providers::split_model(model);
                 (provider, Some(model.into()))
             }
-            other => (None, other.or_else(|| Some(reply?.model.as_deref()?.into()))),
+            other => (None, other.or_else(|| self.fields.label(Meaning::BodyModel))),
         };
-        (self.fields.label(Meaning::Provider).or_else(|| Some(prefix.or_else(|| reply?.api?.provider)?.into())), model)
+        let known = || Some(prefix.or_else(|| self.reply()?.api?.provider)?.into());
+        (self.fields.label(Meaning::Provider).or_else(known), model)
     }
 
     /// Which agent, tool, model or signal type this span is about.
-    pub(crate) fn subject(&self) -> Option<Cow<'_, str>> {
+    pub(crate) fn subject(&self) -> Option<Text<'_>> {
         match self.kind {
             Kind::Llm => self.model().1,
-            Kind::Tool => self.fields.label(Meaning::Name).or(self.callsite.suffix.map(Cow::Borrowed)),
+            Kind::Tool => self.fields.label(Meaning::Name).or(self.callsite.suffix.map(Text::from)),
             _ => self.fields.label(Meaning::Name),
         }
     }
 
-    pub(crate) fn instance(&self) -> Option<Cow<'_, str>> {
-        Some(self.inherited.as_ref()?.instance.as_ref()?.text())
+    pub(crate) fn instance(&self) -> Option<Text<'_>> {
+        let inherited = self.inherited.as_ref().and_then(|inherited| inherited.get(Meaning::Instance));
+        inherited.or_else(|| self.fields.get(Meaning::Instance)).map(Value::text)
     }
 
-    /// About how much memory the record holds.
+    /// The memory that the span holds. What it shares with an ancestor or an earlier call counts there.
     pub(crate) fn bytes(&self) -> usize {
-        let extras = self.extras().map_or(0, |extras| {
+        let extras = self.extras.as_ref().map_or(0, |extras| {
             size_of::<Extras>()
-                + extras.events.iter().map(|event| size_of::<RawEvent>() + event.fields.heap_bytes()).sum::<usize>()
-                + size_of_val(&extras.links[..])
-                + extras.chunks.as_ref().map_or(0, Chunks::len)
-                + extras.reply.as_ref().map_or(0, Reply::bytes)
-                + extras.sources.iter().map(SmolStr::len).sum::<usize>()
+                + extras.events.capacity() * size_of::<RawEvent>()
+                + extras.events.iter().map(|event| event.fields.heap_bytes()).sum::<usize>()
+                + extras.links.capacity() * size_of::<SpanContext>()
+                + extras.stream.as_ref().map_or(0, |stream| stream.bytes())
+                + extras.failure.iter().flat_map(Failure::texts).map(SmolStr::len).sum::<usize>()
+                + extras.earlier_attempts.iter().map(RawSpan::bytes).sum::<usize>()
         });
-        size_of::<RawSpan>() + self.fields.heap_bytes() + extras
+        let adds_to_inherited = self.fields.has_any([Meaning::Metadata, Meaning::Tags]);
+        let inherited = self.inherited.as_ref().filter(|_| adds_to_inherited).map_or(0, |all| all.merged_bytes());
+        size_of::<RawSpan>() + self.fields.heap_bytes() + inherited + extras
     }
 
-    /// Gives up all content, keeping structure, counts and status. Bodies must have been read.
+    /// Gives up all content, keeping structure, counts and status.
     pub(crate) fn shed(&mut self) {
+        self.read_outcome(&Default::default());
+        self.take_inherited();
         let before = self.bytes();
-        let shorten = |text: &mut SmolStr| *text = crate::util::text::prefix(text, SHED_LIMIT).into();
-        self.fields.retain(|field| {
-            let is_structure = field.role.meaning.class() == Class::Structure;
-            if let (true, Value::Text(text)) = (is_structure, &mut field.value) {
+        let shorten = |text: &mut SmolStr| *text = text::whole_words(text, SHED_LIMIT).into();
+        self.fields.retain(|Field { role, value, .. }| match value {
+            Value::Text(text) if role.meaning.is_label() => {
                 shorten(text);
+                true
             }
-            is_structure || field.value.heap_bytes() == 0
+            _ => value.heap_bytes() <= if role.meaning.class() == Class::Detail { SHED_LIMIT } else { 0 },
         });
-        if let Some(inherited) = &mut self.inherited
-            && inherited.metadata.iter().any(|value| value.heap_bytes() > SHED_LIMIT)
-        {
-            Arc::make_mut(inherited).metadata.clear();
-        }
         if let Some(extras) = &mut self.extras {
-            extras.dropped_events = extras.dropped_events.saturating_add(extras.events.len() as u32);
-            (extras.events, extras.sources) = Default::default();
-            extras.reply.iter_mut().for_each(Reply::shed);
-            extras.failure.iter_mut().for_each(|failure| shorten(&mut failure.message));
+            let events = std::mem::take(&mut extras.events);
+            extras.dropped_events = extras.dropped_events.saturating_add(events.len() as u32);
+            extras.failure.iter_mut().flat_map(Failure::texts_mut).for_each(shorten);
         }
         if self.bytes() < before {
             self.loss = Loss::Shed;

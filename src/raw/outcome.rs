@@ -1,56 +1,28 @@
 //! How a span ended: its status, end time and token counts.
 
-use std::time::SystemTime;
+use std::cell::OnceCell;
+use std::time::Instant;
 
+use memchr::memmem::Finder;
+use once_cell::sync::Lazy;
 use smol_str::SmolStr;
 
-use super::{RawSpan, Value};
-use crate::providers::Tokens;
+use super::{RawSpan, Response, Value};
+use crate::model::{Status, Tokens};
+use crate::providers::ErrorBody;
 use crate::schema::{Count, Kind, Meaning};
-use crate::util::json;
-use crate::util::text::REDACTED;
+use crate::util::json::{self, Json};
+use crate::util::text::{self, REDACTED};
 
-/// What happened to a span while it was open.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Progress {
-    /// Its last exit, record or own event.
-    pub(crate) last: Option<SystemTime>,
-    pub(crate) closed: Option<SystemTime>,
-    /// How many times it is entered now.
-    pub(crate) depth: u32,
-    pub(crate) entered: bool,
-    pub(crate) outcome: bool,
-    /// It declared an outcome field or began a stream, or was still open at shutdown.
-    pub(crate) expects_outcome: bool,
-    /// It was made or entered by a destructor during a panic that is not its own.
-    pub(crate) amid_panic: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Status {
-    Ok,
-    Error,
-    Unfinished,
-    Unset,
-}
-
-impl Status {
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Status::Ok => "ok",
-            Status::Error => "error",
-            Status::Unfinished => "unfinished",
-            Status::Unset => "unset",
-        }
-    }
-}
+/// The most bytes of a page that become an error's message.
+const PAGE_LIMIT: usize = 2000;
 
 #[derive(Clone)]
 pub(crate) struct Failure {
     pub(crate) cause: Cause,
     /// The error's type, which is shown even when its message is hidden.
     pub(crate) class: Option<SmolStr>,
-    pub(crate) message: SmolStr,
+    message: SmolStr,
 }
 
 /// Where a failure showed, the most telling first.
@@ -58,7 +30,7 @@ pub(crate) struct Failure {
 pub(crate) enum Cause {
     /// An `error` field or `err` event.
     Field,
-    /// An error body or returned `Err`, which log lines must not repeat.
+    /// An error body or returned `Err`.
     Payload,
     Status,
     // An outcome overrules those below.
@@ -66,12 +38,24 @@ pub(crate) enum Cause {
     Event,
 }
 
+impl Failure {
+    pub(super) fn texts(&self) -> impl Iterator<Item = &SmolStr> {
+        self.class.iter().chain([&self.message])
+    }
+
+    pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut SmolStr> {
+        self.class.iter_mut().chain([&mut self.message])
+    }
+}
+
 impl RawSpan {
-    /// Notes a failure, unless a more telling one is known.
-    pub(crate) fn fail(&mut self, cause: Cause, message: SmolStr) {
-        let failure = &mut self.extras_mut().failure;
-        if failure.as_ref().is_none_or(|known| cause < known.cause) {
-            *failure = Some(Failure { cause, class: (cause == Cause::Panic).then(|| "panic".into()), message });
+    /// Notes a failure, unless a more telling one is known. Then it can still give that its type.
+    pub(crate) fn fail(&mut self, cause: Cause, class: Option<&str>, message: &str) {
+        match &mut self.extras_mut().failure {
+            Some(known) if known.cause <= cause => {
+                known.class = known.class.take().or(class.filter(|_| cause < Cause::Panic).map(SmolStr::from))
+            }
+            failure => *failure = Some(Failure { cause, class: class.map(SmolStr::from), message: message.into() }),
         }
     }
 
@@ -85,59 +69,85 @@ impl RawSpan {
         }
     }
 
-    /// Whether [`Record::conclude`] could need the time of the close, which costs a clock reading.
-    pub(crate) fn may_end_at_close(&self) -> bool {
-        !(self.progress.outcome && self.progress.last.is_some() && self.progress.depth == 0)
-    }
-
-    /// Settles status, end time and the span's own token counts. `children` is the last end of a child.
-    pub(crate) fn conclude(&mut self, children: Option<SystemTime>) {
-        if self.fields.has_any([Meaning::Error, Meaning::ErrorType, Meaning::Status]) {
+    /// Reads the span's own failure and token counts, once. Returns its response, if that had to be parsed.
+    pub(crate) fn read_outcome<'t>(&mut self, text: &'t OnceCell<SmolStr>) -> Option<Response<'t>> {
+        use Meaning::*;
+        if std::mem::replace(&mut self.progress.is_read, true) {
+            return None;
+        }
+        let response = self.has_unread_bodies().then(|| self.read_response(text)).flatten();
+        if self.fields.has_any([Error, ErrorType, Status, FinishReason]) {
             self.read_failure();
         }
-        let Progress { last, closed, depth, entered, outcome, expects_outcome, .. } = self.progress;
+        if self.kind == Kind::Tool
+            && let Some(message) = self.fields.get(Output).and_then(Value::str).and_then(mcp_error)
+        {
+            self.fail(Cause::Payload, Some("tool_error"), &message);
+        }
+        if self.fields.has_any([Tokens, Count]) || self.extras.is_some() {
+            self.tokens = self.own_tokens();
+            let earlier = self.read_earlier_attempts();
+            self.tokens.add(&earlier);
+        }
+        response
+    }
+
+    /// Settles status and end time. `children` is the last end of a child.
+    pub(crate) fn conclude(&mut self, children: Option<Instant>, has_finished_child: bool) {
+        let progress = self.progress;
         let cause = self.failure().map(|failure| failure.cause);
         let reported = cause.is_some_and(|cause| cause < Cause::Panic);
+        let is_unanswered = progress.has_request && self.tokens.is_empty() && !has_finished_child;
         self.status = match cause {
-            Some(_) if reported || !outcome => Status::Error,
-            _ if outcome => Status::Ok,
-            _ if expects_outcome => Status::Unfinished,
+            Some(_) if reported || !progress.outcome => Status::Error,
+            _ if progress.outcome => Status::Ok,
+            _ if progress.expects_outcome || is_unanswered => Status::Unfinished,
             _ => Status::Unset,
         };
         if self.status == Status::Ok && cause.is_some() {
             self.extras_mut().failure = None;
         }
-        let end = match (outcome || reported, self.status) {
-            _ if depth > 0 => None,
-            (true, _) => last,
+        let end = match (progress.outcome || reported, self.status) {
+            _ if progress.depth > 0 => None,
+            (true, _) if progress.outcome || progress.has_returned => progress.done(children),
+            (true, _) => progress.last,
             (false, Status::Unfinished) => None,
-            (false, _) => last.max(children).filter(|_| entered),
+            (false, _) => progress.last.max(children).filter(|_| progress.entered),
         };
-        self.end = end.or(closed).unwrap_or(self.start).max(self.start);
-        if self.fields.has_any([Meaning::Tokens, Meaning::Count]) || self.reply().is_some() {
-            self.tokens = self.own_tokens();
-        }
+        self.end = end.or(progress.closed).unwrap_or(self.start).max(self.start);
     }
 
     #[inline(never)]
     fn read_failure(&mut self) {
+        let fields = std::mem::take(&mut self.fields);
         // `error = false` and `error = ?None` say that there is none.
-        let error = self.fields.label(Meaning::Error).filter(|text| !["false", "None", "null"].contains(&&**text));
-        if let Some(message) = error.map(|text| if text == "true" { "error".into() } else { SmolStr::from(text) }) {
-            self.fail(Cause::Field, message);
+        if let Some(text) = fields.label(Meaning::Error).filter(|text| !["false", "None", "null"].contains(&&**text)) {
+            self.fail(Cause::Field, None, if text == "true" { "error" } else { &text });
         }
-        let is_failure = |text: &str| ["error", "failure", "failed"].iter().any(|word| word.eq_ignore_ascii_case(text));
-        let class = self.fields.label(Meaning::ErrorType).map(SmolStr::from);
-        let status =
-            self.fields.all(Meaning::Status).filter_map(|field| field.value.str()).find(|text| is_failure(text));
+        let statuses = || fields.all(Meaning::Status).map(|field| &field.value);
+        if let Some(code) = statuses().filter_map(Value::status_code).find(|code| *code >= 400) {
+            let body = fields.get(Meaning::Response).or(fields.get(Meaning::Output)).and_then(Value::str);
+            match body.map(message_of).filter(|message| !message.is_empty()) {
+                Some(message) => self.fail(Cause::Payload, Some(&code.to_string()), &format!("HTTP {code}: {message}")),
+                None => self.fail(Cause::Status, Some(&code.to_string()), &format!("HTTP {code}")),
+            }
+        }
+        let class = fields.label(Meaning::ErrorType);
+        let is_failure =
+            |text: &&str| ["error", "failure", "failed"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        let status = statuses().filter_map(Value::str).find(is_failure);
         // By the GenAI conventions, only a failed call has an error type.
-        if let Some(message) = status.map(SmolStr::from).or_else(|| class.clone().filter(|_| self.callsite.is_gen_ai()))
-        {
-            self.fail(Cause::Status, class.clone().unwrap_or(message));
+        if let Some(message) = status.or(class.as_deref().filter(|_| self.callsite.is_gen_ai())) {
+            self.fail(Cause::Status, None, class.as_deref().unwrap_or(message));
         }
-        if class.is_some() && self.failure().is_some() {
-            self.extras_mut().failure.iter_mut().for_each(|failure| failure.class = class.clone());
+        let reason = fields.label(Meaning::FinishReason).unwrap_or_default();
+        if reason.trim_matches(['[', '"', ']', ' ']).eq_ignore_ascii_case("error") {
+            self.fail(Cause::Status, None, "the reply ended with the finish reason `error`");
         }
+        if let Some((failure, class)) = self.extras.as_mut().and_then(|extras| extras.failure.as_mut()).zip(class) {
+            failure.class = Some(class.into());
+        }
+        self.fields = fields;
     }
 
     /// Single fields win over the `tokens` object, and both over a body.
@@ -158,4 +168,36 @@ impl RawSpan {
             reply => tokens.over(&reply.map(|reply| reply.tokens).unwrap_or_default()),
         }
     }
+}
+
+/// What the body of a failed request says, be it JSON, text or a web page.
+fn message_of(body: &str) -> String {
+    let json = json::parse(body).unwrap_or_default();
+    if let Some(message) = ErrorBody::of(&json).unwrap_or(ErrorBody::read(&json)).message {
+        return message.into_owned();
+    }
+    let page = text::whole_words(body.trim(), PAGE_LIMIT);
+    if !page.starts_with('<') {
+        return page.to_owned();
+    }
+    let between_tags = page.split('<').filter_map(|part| Some(part.split_once('>')?.1));
+    between_tags.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+/// The message of an MCP tool's result that is marked as an error, as JSON or as rmcp's `Debug` prints it.
+fn mcp_error(result: &str) -> Option<String> {
+    if result.starts_with("CallToolResult {") && result.rsplit_once("is_error: ")?.1.starts_with("Some(true)") {
+        return Some(text::whole_words(result, PAGE_LIMIT).to_owned());
+    }
+    // Most results are ruled out without being parsed.
+    static KEY: Lazy<Finder<'_>> = Lazy::new(|| Finder::new("\"is"));
+    let is_set = |at: usize| {
+        let rest = result[at..].strip_prefix("Error\"").or(result[at..].strip_prefix("_error\""));
+        rest.is_some_and(|rest| rest.trim_start_matches([':', ' ', '\t', '\r', '\n']).starts_with("true"))
+    };
+    let json = KEY.find_iter(result.as_bytes()).map(|at| at + 3).any(is_set).then(|| json::parse(result))??;
+    // A JSON-RPC response has it one level down.
+    let result = if json.has("jsonrpc") { json.at("result") } else { &json };
+    let texts = result.at("content").list().iter().filter_map(|block| block.at("text").str().or(block.str()));
+    (*result.first(&["isError", "is_error"]) == Json::Bool(true)).then(|| texts.collect::<Vec<_>>().join("\n"))
 }

@@ -1,19 +1,19 @@
 //! Field values, as captured.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
 
 use super::history::Continued;
 use crate::schema::{Meaning, Role};
-use crate::util::text::{self, REDACTED};
+use crate::util::json::{self, Json};
+use crate::util::text::{self, REDACTED, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
     /// Cheap to clone, and allocated only past 23 bytes.
     Text(SmolStr),
-    /// Only in the fields that hold a model call's history.
+    /// A long text, which may share its start with another.
     Continued(Arc<Continued>),
     Int(i64),
     Float(f64),
@@ -26,14 +26,15 @@ impl Value {
     pub(crate) fn str(&self) -> Option<&str> {
         match self {
             Value::Text(text) => Some(text),
+            Value::Continued(continued) => continued.str(),
             _ => None,
         }
     }
 
-    pub(crate) fn text(&self) -> Cow<'_, str> {
+    pub(crate) fn text(&self) -> Text<'_> {
         match self {
-            Value::Text(text) => Cow::Borrowed(text),
-            Value::Continued(continued) => continued.text().into(),
+            Value::Text(text) => Text::from(&**text),
+            Value::Continued(continued) => continued.text(),
             Value::Int(int) => int.to_string().into(),
             Value::Float(float) => float.to_string().into(),
             Value::Bool(bool) => bool.to_string().into(),
@@ -45,8 +46,7 @@ impl Value {
         match self {
             Value::Int(int) => Some(*int),
             Value::Float(float) => text::whole(*float),
-            Value::Text(text) => text::integer(text),
-            _ => None,
+            _ => text::integer(self.str()?),
         }
     }
 
@@ -54,18 +54,39 @@ impl Value {
         match self {
             Value::Int(int) => Some(*int as f64),
             Value::Float(float) => Some(*float),
-            Value::Text(text) => text.trim().parse().ok(),
-            _ => None,
+            _ => self.str()?.trim().parse().ok(),
         }
         .filter(|float| float.is_finite())
+    }
+
+    /// An HTTP status, as a number or as `StatusCode` prints it.
+    pub(crate) fn status_code(&self) -> Option<i64> {
+        let leading = || self.str()?.split(' ').next()?.parse().ok();
+        self.int().or_else(leading).filter(|code| (100..1000).contains(code))
+    }
+
+    /// The value inside JSON. Text that is JSON itself is nested as such.
+    pub(crate) fn json(&self) -> Json<'_> {
+        match self {
+            Value::Int(int) => json::number(int),
+            Value::Float(float) if float.is_finite() => json::number(format_args!("{float:?}")),
+            Value::Bool(bool) => Json::Bool(*bool),
+            _ => self.str().and_then(json::parse).unwrap_or_else(|| Json::Str(self.text())),
+        }
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
             Value::Text(text) if text.is_heap_allocated() => text.len() + size_of::<Arc<str>>(),
-            Value::Continued(continued) => continued.bytes(),
+            Value::Continued(continued) => continued.rest.len() + size_of::<Continued>(),
             _ => 0,
         }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Value {
+        Value::Text(text.into())
     }
 }
 
@@ -76,11 +97,22 @@ pub(crate) struct Field {
     pub(crate) value: Value,
 }
 
+impl Field {
+    pub(crate) fn new(name: &'static str, meaning: Meaning, value: Value) -> Field {
+        Field { name, role: Role::of(meaning), value }
+    }
+
+    /// A field that we worked out. Any that was recorded with the same meaning wins, and it is never metadata.
+    pub(crate) fn derived(meaning: Meaning, value: Value) -> Field {
+        Field::new("", meaning, value)
+    }
+}
+
 /// A span's fields, each name once.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Fields {
     list: Vec<Field>,
-    /// A bit for each slot in `list`: most lookups are for fields that are not there.
+    /// A bit for each meaning in `list`: most lookups are for fields that are not there.
     meanings: u64,
 }
 
@@ -89,11 +121,7 @@ impl Fields {
         Fields { list: Vec::with_capacity(capacity), meanings: 0 }
     }
 
-    pub(crate) fn from_unique(list: Vec<Field>) -> Fields {
-        Fields { meanings: list.iter().fold(0, |meanings, field| meanings | field.role.meaning.bit()), list }
-    }
-
-    /// Whether any of these slots has a field.
+    /// Whether any of these meanings has a field.
     #[inline]
     pub(crate) fn has_any<const N: usize>(&self, meanings: [Meaning; N]) -> bool {
         meanings.into_iter().fold(0, |mask, meaning| mask | meaning.bit()) & self.meanings != 0
@@ -104,7 +132,8 @@ impl Fields {
     pub(crate) fn set(&mut self, field: Field) {
         let bit = field.role.meaning.bit();
         if self.meanings & bit != 0
-            && let Some(known) = self.list.iter_mut().find(|known| known.name == field.name)
+            && let Some(known) =
+                self.list.iter_mut().find(|known| known.name == field.name && known.role.meaning == field.role.meaning)
         {
             return *known = field;
         }
@@ -114,7 +143,7 @@ impl Fields {
 
     pub(crate) fn retain(&mut self, keep: impl FnMut(&mut Field) -> bool) {
         self.list.retain_mut(keep);
-        *self = Fields::from_unique(std::mem::take(&mut self.list));
+        self.meanings = self.list.iter().fold(0, |meanings, field| meanings | field.role.meaning.bit());
     }
 
     pub(crate) fn iter(&self) -> std::slice::Iter<'_, Field> {
@@ -126,7 +155,7 @@ impl Fields {
         list.iter().filter(move |field| field.role.meaning == meaning)
     }
 
-    /// The best-ranked field of a slot.
+    /// The best-ranked field of a meaning.
     #[inline]
     pub(crate) fn field(&self, meaning: Meaning) -> Option<&Field> {
         self.all(meaning).min_by_key(|field| field.role.rank)
@@ -137,9 +166,14 @@ impl Fields {
         self.field(meaning).map(|field| &field.value)
     }
 
+    /// Whether no other field of its meaning wins over `field`.
+    pub(crate) fn is_best(&self, field: &Field) -> bool {
+        self.field(field.role.meaning).is_some_and(|best| best.name == field.name)
+    }
+
     /// A name or id. A blank one counts as absent.
     #[inline]
-    pub(crate) fn label(&self, meaning: Meaning) -> Option<Cow<'_, str>> {
+    pub(crate) fn label(&self, meaning: Meaning) -> Option<Text<'_>> {
         let said = self.all(meaning).filter(|field| field.value.str() != Some(""));
         said.min_by_key(|field| field.role.rank).map(|field| field.value.text())
     }

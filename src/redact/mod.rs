@@ -1,208 +1,166 @@
-//! What may leave the process. Every rule is here; translation applies them for all destinations.
+//! What may leave the process. Every span passes [`Redactor::redact`], whatever its destination, and only that
+//! makes the [`Redacted`] span that a convention or encoder takes.
 //!
-//! A span passes four gates: [`Privacy::hides`] before a field is formatted, [`clean`] on each
-//! field's text, [`bodies`] on parsed JSON, and [`spans`] on the finished attributes.
+//! Fields are redacted before anything is read from them, so a body and the messages in it cannot disagree.
 
-pub(crate) mod bodies;
+mod attributes;
+mod bodies;
+mod lists;
+mod mask;
+mod media;
+mod privacy;
 mod secrets;
-pub(crate) mod spans;
 
-use std::borrow::Cow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ops::Deref;
 
+pub(crate) use bodies::hides_unreadable;
+pub(crate) use mask::Mask;
+pub use privacy::Hide;
+pub(crate) use privacy::Privacy;
 pub(crate) use secrets::Secrets;
 
+use crate::model::Span;
+use crate::raw::{Failure, Field, RawSpan, Response, Value};
+use crate::read::{self, Trees};
 use crate::schema::{Class, Kind, Meaning};
 use crate::util::json;
-use crate::util::text::REDACTED;
+use crate::util::text::{self, Text};
 
-/// Something that can be kept out of spans. Each is one `OPENINFERENCE_HIDE_*` variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Hide {
-    /// Every input: values, messages, tool definitions, documents and templates.
-    Inputs,
-    /// Every output: values, messages, documents and vectors.
-    Outputs,
-    /// The messages sent to a model.
-    InputMessages,
-    /// The messages that a model returned.
-    OutputMessages,
-    /// The text of the messages sent to a model. Roles and tool calls stay.
-    InputText,
-    /// The text of the messages that a model returned. Roles and tool calls stay.
-    OutputText,
-    /// The images sent to a model.
-    InputImages,
-    /// The tool definitions offered to a model.
-    LlmTools,
-    /// Temperature and its like.
-    LlmInvocationParameters,
-    /// The prompt of a text completion.
-    Prompts,
-    /// The choices of a text completion.
-    Choices,
-    /// The text that was embedded.
-    EmbeddingsText,
-    /// Embedding vectors.
-    EmbeddingsVectors,
-    /// The content and metadata of retrieved documents.
-    RetrievalDocuments,
+/// A span with nothing in it that must not leave.
+pub(crate) struct Redacted<'a> {
+    span: Span<'a>,
+    /// A field that should have held JSON.
+    pub(crate) unreadable: Option<&'static str>,
+    /// A secret in it was replaced.
+    pub(crate) is_scrubbed: bool,
 }
 
-impl Hide {
-    pub(crate) const VARIABLES: [(&str, Hide); 15] = [
-        ("OPENINFERENCE_HIDE_INPUTS", Hide::Inputs),
-        ("OPENINFERENCE_HIDE_OUTPUTS", Hide::Outputs),
-        ("OPENINFERENCE_HIDE_INPUT_MESSAGES", Hide::InputMessages),
-        ("OPENINFERENCE_HIDE_OUTPUT_MESSAGES", Hide::OutputMessages),
-        ("OPENINFERENCE_HIDE_INPUT_TEXT", Hide::InputText),
-        ("OPENINFERENCE_HIDE_OUTPUT_TEXT", Hide::OutputText),
-        ("OPENINFERENCE_HIDE_INPUT_IMAGES", Hide::InputImages),
-        ("OPENINFERENCE_HIDE_LLM_TOOLS", Hide::LlmTools),
-        ("OPENINFERENCE_HIDE_LLM_INVOCATION_PARAMETERS", Hide::LlmInvocationParameters),
-        ("OPENINFERENCE_HIDE_PROMPTS", Hide::Prompts),
-        ("OPENINFERENCE_HIDE_CHOICES", Hide::Choices),
-        ("OPENINFERENCE_HIDE_EMBEDDINGS_TEXT", Hide::EmbeddingsText),
-        ("OPENINFERENCE_HIDE_EMBEDDINGS_VECTORS", Hide::EmbeddingsVectors),
-        ("OPENINFERENCE_HIDE_EMBEDDING_VECTORS", Hide::EmbeddingsVectors),
-        ("OPENINFERENCE_HIDE_RETRIEVAL_DOCUMENTS", Hide::RetrievalDocuments),
-    ];
+impl<'a> Deref for Redacted<'a> {
+    type Target = Span<'a>;
 
-    /// The broad switch that includes this one.
-    fn side(self) -> Hide {
-        use Hide::*;
-        match self {
-            InputMessages | InputText | InputImages | LlmTools | Prompts | EmbeddingsText => Inputs,
-            OutputMessages | OutputText | Choices | EmbeddingsVectors | RetrievalDocuments => Outputs,
-            Inputs | Outputs | LlmInvocationParameters => self,
+    fn deref(&self) -> &Span<'a> {
+        &self.span
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Redactor {
+    pub(crate) secrets: Secrets,
+    pub(crate) mask: Option<Mask>,
+}
+
+impl Redactor {
+    /// `response` is the span's, if that has been parsed already.
+    pub(crate) fn redact<T>(
+        &self,
+        raw: &mut RawSpan,
+        response: Option<Response<'_>>,
+        with: impl FnOnce(&Redacted<'_>) -> T,
+    ) -> T {
+        self.redact_fields(raw);
+        let trees = Trees::parse(raw, response);
+        let mut span = read::span(raw, &trees);
+        lists::hide(raw.privacy, raw.kind, &mut span.content);
+        self.mask.iter().for_each(|mask| mask.apply_to_all(&mut span.content));
+        with(&Redacted { span, unreadable: trees.unreadable, is_scrubbed: raw.is_scrubbed })
+    }
+
+    /// At most `max` characters of `text`, as they may stand outside a span: in a log line or a metric's label.
+    pub(crate) fn shown(&self, text: &str, max: usize) -> String {
+        // The margin is for a secret that starts within the limit, or a mask that shortens the text.
+        let text = self.secrets.scrub(text::whole_words(text, 64 << 10));
+        let text = self.mask.as_ref().map_or(Text::from(&*text), |mask| mask.apply(&text).into());
+        text::printable(&text, max).into_owned()
+    }
+
+    fn redact_fields(&self, raw: &mut RawSpan) {
+        raw.take_inherited();
+        let (privacy, kind, api) = (raw.privacy, raw.kind, raw.reply().and_then(|reply| reply.api));
+        let mut is_scrubbed = raw.is_scrubbed;
+        let mut clean = |field: &mut Field| is_scrubbed |= self.clean(privacy, field);
+        // Content that loses to another field goes to metadata, where the rules for lists do not reach.
+        let losing: Vec<_> = raw
+            .fields
+            .iter()
+            .filter(|of| privacy.hides_anything() && !raw.fields.is_best(of))
+            .map(|of| of.name)
+            .collect();
+        raw.fields.retain(|field| {
+            let (meaning, class) = (field.role.meaning, field.role.meaning.class());
+            if let Value::Continued(_) = &field.value
+                && let Text::Owned(joined) = field.value.text()
+            {
+                field.value = joined.into();
+            }
+            if is_hidden(privacy, kind, field)
+                || (matches!(class, Class::Input | Class::Output) && losing.contains(&field.name))
+            {
+                field.value = Value::Hidden;
+            } else if privacy.hides_anything() {
+                bodies::edit(privacy, kind, api, field);
+            }
+            clean(field);
+            match meaning {
+                Meaning::Attribute => attributes::stays(privacy, field),
+                _ => field.value != Value::Hidden || !(class == Class::Detail || meaning.is_inherited()),
+            }
+        });
+        let Some(extras) = &mut raw.extras else { return raw.is_scrubbed = is_scrubbed };
+        for event in &mut extras.events {
+            event.fields.retain(|field| {
+                if is_hidden(privacy, kind, field) {
+                    field.value = Value::Hidden;
+                }
+                clean(field);
+                true
+            });
         }
-    }
-
-    fn bit(self) -> u16 {
-        1 << self as u16
-    }
-}
-
-/// The privacy settings of one span.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Privacy {
-    switches: u16,
-    /// No content at all.
-    pub(crate) redact: bool,
-    /// The longest base64 data URL that is kept.
-    pub(crate) image_limit: u32,
-}
-
-impl Default for Privacy {
-    fn default() -> Self {
-        Privacy { switches: 0, redact: false, image_limit: 32_000 }
-    }
-}
-
-impl Privacy {
-    pub(crate) fn set(&mut self, hide: Hide, on: bool) {
-        self.switches = if on { self.switches | hide.bit() } else { self.switches & !hide.bit() };
-    }
-
-    /// Hides whatever either does.
-    pub(crate) fn stricter(self, other: Privacy) -> Privacy {
-        Privacy {
-            switches: self.switches | other.switches,
-            redact: self.redact || other.redact,
-            image_limit: self.image_limit.min(other.image_limit),
+        for text in extras.failure.iter_mut().flat_map(Failure::texts_mut) {
+            let mut field = Field::derived(Meaning::Error, Value::Text(text.clone()));
+            clean(&mut field);
+            *text = field.value.text().into();
         }
+        raw.is_scrubbed = is_scrubbed;
     }
 
-    pub(crate) fn hides_anything(self) -> bool {
-        self.redact || self.switches != 0
-    }
-
-    pub(crate) fn on(self, hide: Hide) -> bool {
-        self.redact || self.switches & (hide.bit() | hide.side().bit()) != 0
-    }
-
-    fn any(self, hides: &[Hide]) -> bool {
-        hides.iter().any(|hide| self.on(*hide))
-    }
-
-    /// Whether text of unknown origin is hidden: errors, events and unrecognised fields may quote a payload.
-    pub(crate) fn hides_free_text(self, kind: Kind) -> bool {
-        use Hide::*;
-        self.any(match kind {
-            Kind::Llm => &[InputMessages, OutputMessages, InputText, OutputText, Prompts, Choices],
-            Kind::Embedding => &[EmbeddingsText, EmbeddingsVectors],
-            Kind::Retriever => &[Inputs, RetrievalDocuments],
-            _ => &[Inputs, Outputs],
+    /// Takes out what no setting lets through: large media, NUL, which stores on PostgreSQL refuse, and secrets.
+    /// Returns whether there was a secret.
+    fn clean(&self, privacy: Privacy, field: &mut Field) -> bool {
+        if field.role.secret && !matches!(field.value, Value::Bool(_)) {
+            field.value = Value::Hidden;
+            return true;
+        }
+        let mut replace = |edit: &dyn Fn(&str) -> Option<String>| {
+            field.value.str().and_then(edit).map(|edited| field.value = edited.as_str().into()).is_some()
+        };
+        replace(&|text| media::without_large(text, privacy.image_limit as usize));
+        replace(&|text| {
+            memchr::memchr2(0, b'\\', text.as_bytes())?;
+            let mended =
+                json::candidate(text).and_then(|_| json::mended(text)).filter(|text| json::parse(text).is_some());
+            let has_nul = memchr::memchr(0, text.as_bytes()).is_some();
+            if has_nul { Some(mended.as_deref().unwrap_or(text).replace('\0', "\u{fffd}")) } else { mended }
+        });
+        replace(&|text| match self.secrets.scrub_field(field.name, text) {
+            Text::Owned(scrubbed) => Some(scrubbed),
+            Text::Borrowed(same) => (same.len() != text.len()).then(|| same.to_owned()),
         })
     }
+}
 
-    /// Whether a field is hidden whole and nothing else is read from it, so that it need not be formatted.
-    #[inline]
-    pub(crate) fn hides(self, kind: Kind, meaning: Meaning) -> bool {
-        self.hides_anything() && self.switches_hide(kind, meaning)
-    }
-
-    fn switches_hide(self, kind: Kind, meaning: Meaning) -> bool {
-        use Hide::*;
-        match (kind, meaning) {
-            (_, Meaning::Request | Meaning::Response) => false,
-            (_, Meaning::Attribute) => false,
-            // Their ids and scores stay.
-            (Kind::Retriever, Meaning::Documents) => self.redact,
-            (_, Meaning::InputMessages | Meaning::System) => self.on(InputMessages),
-            (_, Meaning::OutputMessages) => self.on(OutputMessages),
-            (_, Meaning::Tools) => self.on(LlmTools),
-            (_, Meaning::Parameter) => self.on(LlmInvocationParameters),
-            (Kind::Llm, Meaning::Input | Meaning::Template | Meaning::Variables) => {
-                self.any(&[InputMessages, InputText, Prompts])
-            }
-            (Kind::Llm, Meaning::Output) => self.any(&[OutputMessages, OutputText, Choices]),
-            (Kind::Embedding, Meaning::Input) => self.on(EmbeddingsText),
-            (Kind::Embedding, Meaning::Output) => self.on(EmbeddingsVectors),
-            (Kind::Embedding, Meaning::Embeddings) => self.on(EmbeddingsVectors) && self.on(EmbeddingsText),
-            (Kind::Retriever, Meaning::Output) => self.on(RetrievalDocuments),
-            _ => match meaning.class() {
-                Class::Structure => false,
-                Class::Detail => self.redact,
-                Class::Input => self.on(Inputs),
-                Class::Output => self.on(Outputs),
-                Class::Unknown => self.hides_free_text(kind),
-            },
+/// Whether a field is hidden whole. Privacy may be stricter now than when it was recorded.
+fn is_hidden(privacy: Privacy, kind: Kind, Field { role, value, .. }: &Field) -> bool {
+    match (role.meaning, value) {
+        _ if !privacy.hides_anything() => false,
+        _ if role.may_be_argument && privacy.on(Hide::Inputs) => true,
+        (Meaning::Other | Meaning::Argument, Value::Bool(_)) => false,
+        (Meaning::Other | Meaning::Argument, Value::Int(_) | Value::Float(_)) => privacy.redact,
+        (Meaning::Error, _) => privacy.hides_free_text(kind),
+        // Anything but bare vectors may repeat the text.
+        (Meaning::Output, _) if kind == Kind::Embedding && privacy.on(Hide::EmbeddingsText) => {
+            privacy.on(Hide::EmbeddingsVectors)
+                || !value.text().bytes().all(|b| b"0123456789eE+-.,[] \r\n".contains(&b))
         }
-    }
-}
-
-/// `text` without secrets, and without NUL, which stores backed by PostgreSQL refuse.
-pub(crate) fn clean(text: &str) -> Cow<'_, str> {
-    const ESCAPED_NUL: &str = r"\u0000";
-    let mut text = Secrets::default().scrub(text);
-    if memchr::memchr2(0, b'\\', text.as_bytes()).is_none() {
-        return text;
-    }
-    if memchr::memchr(0, text.as_bytes()).is_some() {
-        text = text.replace('\0', "\u{fffd}").into();
-    }
-    if json::candidate(&text).is_some() && text.contains(ESCAPED_NUL) {
-        text = text.replace(ESCAPED_NUL, r"\ufffd").into();
-    }
-    text
-}
-
-/// The user's own filter for every text that leaves.
-pub(crate) struct Mask(pub(crate) Box<dyn Fn(&str) -> String + Send + Sync>);
-
-impl Mask {
-    pub(crate) fn apply(&self, text: &str) -> String {
-        catch_unwind(AssertUnwindSafe(|| (self.0)(text))).unwrap_or_else(|_| REDACTED.to_owned())
-    }
-}
-
-/// `text` as it may appear outside a span: in a log line or a metric label.
-pub(crate) fn outgoing<'a>(text: &'a str, mask: Option<&Mask>) -> Cow<'a, str> {
-    let text = clean(text);
-    match mask {
-        Some(mask) => mask.apply(&text).into(),
-        None => text,
+        (meaning, _) => privacy.hides(kind, meaning),
     }
 }

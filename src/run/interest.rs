@@ -3,7 +3,8 @@
 use tracing::level_filters::LevelFilter;
 
 use crate::config::Policy;
-use crate::raw::{RawSpan, Status, Value};
+use crate::model::Status;
+use crate::raw::{RawSpan, Value};
 use crate::schema::{Kind, Meaning};
 
 /// Why a span is interesting.

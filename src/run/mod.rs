@@ -19,6 +19,7 @@ pub(crate) use totals::Summary;
 pub(crate) use tree::{Action, Closed, Keep, NodeKey, Tree};
 
 use crate::bridge::HostSpan;
+use crate::export::LastAdmitted;
 use crate::raw::{History, Inherited, RawSpan};
 
 /// How many queues the application's threads spread over.
@@ -35,15 +36,17 @@ fn shard() -> usize {
 pub(crate) struct Run {
     pub(crate) tree: Mutex<Tree>,
     pub(crate) history: History,
-    /// All its spans queue in one lane, so a parent never overtakes its children.
+    /// All its spans queue in one shard of the inbox, so a parent never overtakes its children.
     pub(crate) shard: usize,
     /// How many of its spans wait for the worker to settle them.
     pub(crate) deferred: AtomicUsize,
+    pub(crate) last_admitted: LastAdmitted,
     /// Keeps the subscriber alive for the log lines of those spans.
     pub(crate) subscriber: OnceLock<Option<Dispatch>>,
 }
 
 /// One of our spans, from when it opens until it is settled.
+#[derive(Clone)]
 pub(crate) struct OpenSpan {
     pub(crate) id: Id,
     pub(crate) raw: Box<RawSpan>,
@@ -54,7 +57,8 @@ pub(crate) struct OpenSpan {
     pub(crate) level: LevelFilter,
     pub(crate) event_level: LevelFilter,
     pub(crate) depth: u32,
-    pub(crate) has_children: bool,
+    /// It was sent before it closed, and is only here for later children to hang under.
+    pub(crate) has_left: bool,
     /// Only a sampler or a limit can keep it from being exported.
     pub(crate) is_sure: bool,
     /// Its ids will not be exchanged for those of a host layer beside ours.
@@ -70,6 +74,7 @@ impl Run {
             history: History::default(),
             shard: shard(),
             deferred: 0.into(),
+            last_admitted: LastAdmitted::default(),
             subscriber: OnceLock::new(),
         })
     }

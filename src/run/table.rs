@@ -48,6 +48,10 @@ impl Entries {
         }
     }
 
+    fn all(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.first.iter_mut().map(|(_, entry)| entry).chain(self.others.values_mut())
+    }
+
     fn len(&self) -> usize {
         usize::from(self.first.is_some()) + self.others.len()
     }
@@ -119,12 +123,21 @@ impl Table {
         })?
     }
 
+    pub(crate) fn each(&self, mut with: impl FnMut(&mut OpenSpan)) {
+        for shard in self.0.iter().filter(|shard| shard.len.load(Relaxed) > 0) {
+            shard.entries.lock().all().for_each(|entry| {
+                if let Entry::Live(span) = entry {
+                    with(span)
+                }
+            });
+        }
+    }
+
     /// Switches every span off and returns them, children before parents.
     pub(crate) fn drain(&self) -> Vec<OpenSpan> {
         let mut spans = Vec::new();
         for shard in &self.0 {
-            let Entries { first, others } = &mut *shard.entries.lock();
-            for entry in first.iter_mut().map(|(_, entry)| entry).chain(others.values_mut()) {
+            for entry in shard.entries.lock().all() {
                 if let Entry::Live(span) = std::mem::replace(entry, Entry::Off(None)) {
                     spans.push(span);
                 }

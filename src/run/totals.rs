@@ -1,9 +1,9 @@
 //! What a span's descendants add up to.
 
-use std::time::SystemTime;
+use std::time::Instant;
 
 use super::Reason;
-use crate::providers::Tokens;
+use crate::model::{Status, Tokens};
 use crate::raw::RawSpan;
 use crate::schema::{Count, Kind, Meaning};
 
@@ -11,7 +11,8 @@ use crate::schema::{Count, Kind, Meaning};
 pub(super) struct Totals {
     /// Absent until a model call has closed below, which for most spans is never.
     calls: Option<Box<Calls>>,
-    pub(super) last_end: Option<SystemTime>,
+    pub(super) last_end: Option<Instant>,
+    pub(super) has_finished: bool,
 }
 
 #[derive(Default)]
@@ -46,9 +47,10 @@ pub(crate) struct Usage {
 }
 
 impl Totals {
-    /// Gives `record` its final counts, and turns this tally into what the parent gets from it.
+    /// Gives `raw` its final counts, and turns these totals into what the parent gets from it.
     pub(super) fn close(&mut self, raw: &mut RawSpan, is_sent: bool) -> Usage {
         self.last_end = self.last_end.max(Some(raw.end));
+        self.has_finished = raw.status != Status::Unfinished;
         match raw.kind {
             kind if kind.is_call() => return self.calls.get_or_insert_default().close_call(raw, is_sent),
             Kind::Agent => {
@@ -64,6 +66,7 @@ impl Totals {
 
     pub(super) fn absorb(&mut self, child: Totals) {
         self.last_end = self.last_end.max(child.last_end);
+        self.has_finished |= child.has_finished;
         let Some(more) = child.calls else { return };
         let Some(calls) = &mut self.calls else { return self.calls = Some(more) };
         calls.tokens.add(&more.tokens);

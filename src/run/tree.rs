@@ -1,7 +1,7 @@
 //! A run's shape, and its verdict.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use slotmap::SlotMap;
 use tracing::level_filters::LevelFilter;
@@ -10,7 +10,7 @@ use super::interest::{self, Reason};
 use super::totals::{Summary, Totals};
 use crate::bridge::HostSpan;
 use crate::config::Policy;
-use crate::observe::stats::Counters;
+use crate::export::{Charge, Memory};
 use crate::raw::{Inherited, RawSpan, Value};
 use crate::schema::{Kind, Meaning};
 
@@ -44,8 +44,8 @@ pub(crate) enum Action {
 pub(crate) struct Closed {
     pub(crate) raw: Box<RawSpan>,
     pub(crate) host_span: Option<Arc<HostSpan>>,
-    /// There is room for it in the queue.
-    pub(crate) admitted: bool,
+    /// Present while it counts against the memory bound.
+    pub(crate) charge: Option<Charge>,
 }
 
 #[derive(Default)]
@@ -64,14 +64,12 @@ struct Node {
     totals: Totals,
     /// Something that is exported hangs under it.
     needed: bool,
-    /// Something in the queue hangs under it.
-    depended_on: bool,
 }
 
 pub(crate) struct Tree {
     nodes: SlotMap<NodeKey, Node>,
     pub(crate) keep: Keep,
-    held: Vec<Closed>,
+    held: Vec<(Closed, Charge)>,
     held_bytes: usize,
     /// What the top span inherits from a run around it that is in another trace.
     outer: Option<Arc<Inherited>>,
@@ -122,12 +120,13 @@ impl Tree {
         {
             node.number = number;
         }
-        if let Some(own) = Inherited::of(&raw.fields) {
+        let own = Inherited::of(&raw.fields);
+        if own.is_some() || node.passes_down.is_some() {
             let parent = node.parent;
-            raw.inherited = Inherited::join(self.inherited(parent).as_ref(), Some(&own));
+            raw.inherited = Inherited::join(self.inherited(parent).as_ref(), own.as_ref());
             let node = &mut self.nodes[key];
             self.version += u64::from(node.open_children > 0);
-            (node.passes_down, node.inherited, node.version) = (Some(own), raw.inherited.clone(), self.version);
+            (node.passes_down, node.inherited, node.version) = (own, raw.inherited.clone(), self.version);
         }
     }
 
@@ -149,6 +148,11 @@ impl Tree {
         inherited
     }
 
+    /// The last end of a span's descendants, if it has any. `None` while one of them is open.
+    pub(crate) fn last_end_below(&self, key: NodeKey) -> Option<Option<Instant>> {
+        self.nodes.get(key).filter(|node| node.open_children == 0).map(|node| node.totals.last_end)
+    }
+
     /// Makes sure that a span is exported, and its run with it: something outside refers to it.
     pub(crate) fn pin(&mut self, key: NodeKey) {
         if let Some(node) = self.nodes.get_mut(key) {
@@ -165,7 +169,6 @@ impl Tree {
         key: NodeKey,
         closed: &mut Closed,
         (level, policy): (LevelFilter, &Policy),
-        counters: &Counters,
         withdraw: impl FnOnce() -> bool,
     ) -> (Action, Summary) {
         let raw = &mut *closed.raw;
@@ -173,7 +176,7 @@ impl Tree {
             raw.inherited = self.inherited(Some(key));
         }
         let mut node = self.nodes.remove(key).unwrap_or_default();
-        raw.conclude(node.totals.last_end);
+        raw.conclude(node.totals.last_end, node.totals.has_finished);
         raw.number = self.number(&node, raw);
 
         let reason = Reason::of(raw, policy);
@@ -190,19 +193,12 @@ impl Tree {
         wanted &= raw.context.is_sampled() || closed.host_span.is_some();
         let usage = node.totals.close(raw, wanted);
 
-        if self.action(wanted) != Action::Filter {
-            closed.admitted = counters.admit(raw, node.depended_on);
-            if !closed.admitted {
-                self.keep = Keep::Yes;
-            }
-        }
         let parent = node.parent.and_then(|parent| self.nodes.get_mut(parent));
         let is_top_agent = raw.kind == Kind::Agent && parent.as_ref().is_none_or(|parent| parent.agent.is_none());
         if let Some(parent) = parent {
             parent.open_children -= 1;
             parent.totals.absorb(node.totals);
             parent.needed |= wanted;
-            parent.depended_on |= closed.admitted;
         }
         (self.action(wanted), Summary { reason, is_top_agent, usage })
     }
@@ -225,23 +221,19 @@ impl Tree {
         }
     }
 
-    pub(crate) fn hold(&mut self, closed: Closed, counters: &Counters) {
-        let bytes = closed.raw.bytes();
-        let all_held = counters.held.fetch_add(bytes, Relaxed) + bytes;
-        self.held_bytes += bytes;
-        self.held.push(closed);
-        let is_too_much = self.held_bytes > counters.bound / HOLD_SHARE || all_held > counters.bound / ALL_HELD_SHARE;
+    pub(crate) fn hold(&mut self, closed: Closed, memory: &Memory) {
+        let (charge, all_held) = memory.hold(closed.charge.as_ref().map_or(0, |charge| charge.1));
+        self.held_bytes += charge.1;
+        self.held.push((closed, charge));
+        let is_too_much = self.held_bytes > memory.bound / HOLD_SHARE || all_held > memory.bound / ALL_HELD_SHARE;
         if is_too_much && self.keep != Keep::No {
             self.keep = Keep::Yes;
         }
     }
 
     /// The spans that were held, once the run has its verdict, and what becomes of them.
-    pub(crate) fn release(&mut self, counters: &Counters) -> Option<(Action, Vec<Closed>)> {
+    pub(crate) fn release(&mut self) -> Option<(Action, Vec<(Closed, Charge)>)> {
         let action = self.action(true);
-        (action != Action::Hold && !self.held.is_empty()).then(|| {
-            counters.held.fetch_sub(std::mem::take(&mut self.held_bytes), Relaxed);
-            (action, std::mem::take(&mut self.held))
-        })
+        (action != Action::Hold && !self.held.is_empty()).then(|| (action, std::mem::take(&mut self.held)))
     }
 }

@@ -1,6 +1,7 @@
 //! What is known about a span from its callsite alone, worked out once.
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
@@ -26,15 +27,17 @@ pub(crate) struct Callsite {
     pub(crate) suffix: Option<&'static str>,
     /// The known name that this unknown one nearly is.
     pub(crate) near_miss: Option<&'static str>,
-    pub(crate) declares_outcome: bool,
-    pub(crate) declares_inherited: bool,
+    declares_outcome: bool,
     /// By field index.
     pub(crate) roles: Vec<Role>,
+    /// One of its spans has had its own `ret` or `err` event. Nothing else tells `#[instrument]` from a span macro.
+    is_function: AtomicBool,
+    has_ret: AtomicBool,
 }
 
 type Callsites = FxHashMap<usize, &'static Callsite>;
 
-/// Callsites are static, so leaking one `Site` for each is bounded.
+/// Callsites are static, so leaking one `Callsite` for each is bounded.
 static ALL: Lazy<Mutex<Callsites>> = Lazy::new(Mutex::default);
 
 impl Callsite {
@@ -92,15 +95,40 @@ impl Callsite {
             suffix,
             near_miss,
             declares_outcome: false,
-            declares_inherited: false,
+            is_function: false.into(),
+            has_ret: false.into(),
             roles: Vec::new(),
         };
         callsite.roles = meta.fields().iter().map(|field| callsite.role(field.name())).collect();
-        callsite.declares_inherited = callsite.roles.iter().any(|role| role.meaning.is_inherited());
+        let is_named_tool = kind == Kind::Tool && suffix.is_some() && meta.fields().field("arguments").is_none();
+        let takes_others = !kind.is_runtime() && kind != Kind::Llm && filter_name != GEN_AI;
+        for (role, name) in callsite.roles.iter_mut().zip(meta.fields().iter().map(|field| field.name())) {
+            let is_plain = !name.contains('.') && !field::ALWAYS_OURS.contains(&name);
+            role.may_be_argument = is_plain && (is_named_tool || (takes_others && role.meaning == Meaning::Other));
+        }
         // A library records content only when asked to, so its absence does not make a span unfinished.
         let is_optional = |role: &Role| filter_name == GEN_AI && role.meaning.class() == Class::Output;
         callsite.declares_outcome = callsite.roles.iter().any(|role| role.outcome && !is_optional(role));
         callsite
+    }
+
+    pub(crate) fn is_function(&self) -> bool {
+        self.is_function.load(Relaxed)
+    }
+
+    /// Whether a span that ends without an outcome was cut off. A parameter called `result` promises none.
+    #[inline]
+    pub(crate) fn expects_outcome(&self) -> bool {
+        let is_parameter = || self.roles.iter().any(|role| role.outcome && role.may_be_argument);
+        self.has_ret.load(Relaxed) || (self.declares_outcome && !(self.is_function() && is_parameter()))
+    }
+
+    /// Notes that one of its spans had its own `ret` event, or else its own `err` event.
+    pub(crate) fn note_function(&self, is_ret: bool) {
+        if !self.has_ret.load(Relaxed) {
+            self.is_function.store(true, Relaxed);
+            self.has_ret.fetch_or(is_ret, Relaxed);
+        }
     }
 
     pub(crate) fn is_gen_ai(&self) -> bool {
@@ -184,3 +212,16 @@ fn near_miss(name: &str) -> Option<&'static str> {
         .filter(|(distance, _)| *distance <= 2)
         .map(|(_, known)| known)
 }
+
+/// Declares the metadata of a span or event that no macro call stands for.
+macro_rules! metadata {
+    ($name:expr, $target:expr, $level:expr, $fields:expr, $kind:ident) => {{
+        static CALLSITE: tracing_core::callsite::DefaultCallsite = tracing_core::callsite::DefaultCallsite::new(&META);
+        static META: tracing::Metadata<'static> = tracing_core::metadata! {
+            name: $name, target: $target, level: $level, fields: $fields, callsite: &CALLSITE,
+            kind: tracing::metadata::Kind::$kind,
+        };
+        &META
+    }};
+}
+pub(crate) use metadata;

@@ -7,6 +7,8 @@ pub(crate) enum Meaning {
     Rename,
     Operation,
     Model,
+    /// The model that a body names.
+    BodyModel,
     Provider,
     Iteration,
     Iterations,
@@ -20,6 +22,8 @@ pub(crate) enum Meaning {
     Status,
     Error,
     ErrorType,
+    /// The sources of an error.
+    Causes,
     AgentId,
     DirectiveCount,
     DirectiveTypes,
@@ -54,6 +58,8 @@ pub(crate) enum Meaning {
 
     /// Already spelt as an OpenInference attribute.
     Attribute,
+    /// A parameter of the function that the span instruments.
+    Argument,
     Other,
     Ignored,
 }
@@ -85,6 +91,10 @@ pub(crate) enum Class {
 }
 
 impl Meaning {
+    /// What descendants take from their ancestors.
+    pub(crate) const INHERITED: [Meaning; 5] =
+        [Meaning::SessionId, Meaning::UserId, Meaning::Instance, Meaning::Metadata, Meaning::Tags];
+
     #[inline]
     pub(crate) fn class(self) -> Class {
         use Meaning::*;
@@ -92,7 +102,7 @@ impl Meaning {
             UserId | Metadata | Tags | Description | Parameter => Class::Detail,
             Input | InputMessages | System | Tools | Request | Template | Variables | InputDocuments => Class::Input,
             Output | OutputMessages | Response | Documents | Embeddings => Class::Output,
-            Attribute | Other | Ignored => Class::Unknown,
+            Attribute | Argument | Causes | Other | Ignored => Class::Unknown,
             _ => Class::Structure,
         }
     }
@@ -101,9 +111,21 @@ impl Meaning {
         1 << self as u8
     }
 
-    /// Whether descendants take this field from their ancestors.
     pub(crate) fn is_inherited(self) -> bool {
-        matches!(self, Meaning::SessionId | Meaning::UserId | Meaning::Metadata | Meaning::Tags | Meaning::Instance)
+        Meaning::INHERITED.contains(&self)
+    }
+
+    /// Whether its text is expected to be JSON.
+    pub(crate) fn holds_json(self) -> bool {
+        use Meaning::*;
+        matches!(self, Request | Response | InputMessages | OutputMessages | System | Tools)
+            || matches!(self, Documents | InputDocuments | Embeddings)
+    }
+
+    /// Whether it is a name or id, which reads the same however it was recorded.
+    #[inline]
+    pub(crate) fn is_label(self) -> bool {
+        self.class() == Class::Structure || self == Meaning::UserId
     }
 }
 
@@ -111,19 +133,26 @@ impl Meaning {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Role {
     pub(crate) meaning: Meaning,
-    /// Among the names of a slot, the lowest rank present wins.
+    /// Among the names of a meaning, the lowest rank present wins.
     pub(crate) rank: u8,
     /// Recording it shows that the work finished.
     pub(crate) outcome: bool,
-    /// Which count a [`Slot::Count`] is.
+    /// Which count a [`Meaning::Count`] is.
     pub(crate) count: Option<Count>,
     /// Its name says that its text is a secret.
     pub(crate) secret: bool,
+    /// It was given at creation, and is an [`Meaning::Argument`] if the span turns out to be a function's.
+    pub(crate) may_be_argument: bool,
 }
 
 impl Role {
     pub(crate) const fn of(meaning: Meaning) -> Role {
-        Role { meaning, rank: u8::MAX, outcome: false, count: None, secret: false }
+        Role { meaning, rank: u8::MAX, outcome: false, count: None, secret: false, may_be_argument: false }
+    }
+
+    /// The role of the same field, as a function's parameter.
+    pub(crate) fn as_argument(self) -> Role {
+        Role { secret: self.secret, may_be_argument: true, ..Role::of(Meaning::Argument) }
     }
 
     /// The role of a field that no table names.
@@ -133,7 +162,7 @@ impl Role {
     }
 }
 
-/// Field names by slot, best first.
+/// Field names by meaning, best first.
 pub(super) type Names = &'static [(Meaning, &'static [&'static str])];
 
 pub(super) const OUTCOMES: &[&str] = &[
@@ -149,7 +178,9 @@ pub(super) const OUTCOMES: &[&str] = &[
 
 pub(super) const COMMON: Names = &[
     (Meaning::Rename, &["otel.name"]),
-    (Meaning::Status, &["status", "otel.status_code"]),
+    (Meaning::Status, &["status", "otel.status_code", "http.response.status_code"]),
+    (Meaning::DirectiveCount, &["directive_count"]),
+    (Meaning::DirectiveTypes, &["directive_types"]),
     (Meaning::Error, &["error"]),
     (Meaning::ErrorType, &["error.type", "error_type"]),
     (Meaning::SessionId, &["session_id", "session.id"]),
@@ -167,7 +198,11 @@ pub(super) const COMMON: Names = &[
     (Meaning::Ignored, &["self", "otel.kind"]),
 ];
 
-/// The fields of [`Slot::Count`], on the kinds that count tokens.
+/// The plain names that are never taken for a function's parameters.
+pub(super) const ALWAYS_OURS: &[&str] =
+    &["jido_instance", "call_id", "traceparent", "tracestate", "causation_id", "resumed_from", "self"];
+
+/// The fields of [`Meaning::Count`], on the kinds that count tokens.
 const COUNTS: &[(Count, &[&str])] = &[
     (Count::Prompt, &["tokens.prompt", "llm.token_count.prompt", "gen_ai.usage.input_tokens"]),
     (Count::Completion, &["tokens.completion", "llm.token_count.completion", "gen_ai.usage.output_tokens"]),
@@ -246,7 +281,7 @@ pub(super) const GEN_AI_OUTCOMES: &[&str] = &[
     "gen_ai.usage.output_tokens",
 ];
 
-/// Whether `name` is an attribute of the OpenInference specification that no slot already covers.
+/// Whether `name` is an attribute of the OpenInference specification that no meaning already covers.
 ///
 /// The list is closed because Phoenix nests keys at their dots: a made-up `llm.token_count` or
 /// `input.value.x` would displace the real ones.

@@ -24,7 +24,6 @@ pub(crate) enum Kind {
 pub(super) struct Row {
     pub(super) kind: Kind,
     word: &'static str,
-    openinference: &'static str,
     /// Span names; trailing segments are allowed.
     pub(super) spans: &'static [&'static str],
     /// Values of `gen_ai.operation.name`.
@@ -35,21 +34,21 @@ pub(super) struct Row {
 /// In the order of [`Kind`].
 #[rustfmt::skip]
 pub(super) static ROWS: [Row; 15] = [
-    Row { kind: Kind::Agent,     word: "agent",     openinference: "AGENT",     spans: &["jido.composer.agent"],               operations: &["invoke_agent", "create_agent"], fields: &[AGENT, TOKENS] },
-    Row { kind: Kind::Iteration, word: "iteration", openinference: "CHAIN",     spans: &["jido.composer.iteration"],           operations: &[], fields: &[ITERATION] },
-    Row { kind: Kind::Llm,       word: "llm",       openinference: "LLM",       spans: &["jido.composer.llm", "jido.ai.llm"],  operations: &["chat", "chat_streaming", "text_completion", "generate_content", "interactions", "interactions_streaming"], fields: &[LLM, TOKENS, TEMPLATE] },
-    Row { kind: Kind::Tool,      word: "tool",      openinference: "TOOL",      spans: &["jido.composer.tool", "jido.ai.tool"], operations: &["execute_tool"], fields: &[TOOL] },
-    Row { kind: Kind::Chain,     word: "chain",     openinference: "CHAIN",     spans: &["jido.composer.chain"],               operations: &[], fields: &[STEP] },
-    Row { kind: Kind::Retriever, word: "retriever", openinference: "RETRIEVER", spans: &["jido.composer.retriever"],           operations: &["retrieval"], fields: &[STEP, RETRIEVER] },
-    Row { kind: Kind::Embedding, word: "embedding", openinference: "EMBEDDING", spans: &["jido.composer.embedding"],           operations: &["embeddings"], fields: &[STEP, EMBEDDING, TOKENS] },
-    Row { kind: Kind::Reranker,  word: "reranker",  openinference: "RERANKER",  spans: &["jido.composer.reranker"],            operations: &["rerank"], fields: &[STEP, RERANKER] },
-    Row { kind: Kind::Guardrail, word: "guardrail", openinference: "GUARDRAIL", spans: &["jido.composer.guardrail"],           operations: &[], fields: &[STEP] },
-    Row { kind: Kind::Evaluator, word: "evaluator", openinference: "EVALUATOR", spans: &["jido.composer.evaluator"],           operations: &[], fields: &[STEP] },
-    Row { kind: Kind::Prompt,    word: "prompt",    openinference: "PROMPT",    spans: &["jido.composer.prompt"],              operations: &[], fields: &[STEP, TEMPLATE] },
-    Row { kind: Kind::Signal,    word: "signal",    openinference: "CHAIN",     spans: &["jido.agent_server.signal"],          operations: &[], fields: &[&[(Meaning::Name, &["signal_type"])], RUNTIME] },
-    Row { kind: Kind::Directive, word: "directive", openinference: "CHAIN",     spans: &["jido.agent_server.directive"],       operations: &[], fields: &[&[(Meaning::Name, &["directive_type"])], RUNTIME] },
-    Row { kind: Kind::Cmd,       word: "cmd",       openinference: "CHAIN",     spans: &["jido.agent.cmd"],                    operations: &[], fields: &[&[(Meaning::Name, &["action"])], RUNTIME] },
-    Row { kind: Kind::Strategy,  word: "strategy",  openinference: "CHAIN",     spans: &["jido.agent.strategy"],               operations: &[], fields: &[&[(Meaning::Name, &["strategy"])], RUNTIME] },
+    Row { kind: Kind::Agent,     word: "agent",     spans: &["jido.composer.agent"],               operations: &["invoke_agent", "create_agent"], fields: &[AGENT, TOKENS] },
+    Row { kind: Kind::Iteration, word: "iteration", spans: &["jido.composer.iteration"],           operations: &[], fields: &[ITERATION] },
+    Row { kind: Kind::Llm,       word: "llm",       spans: &["jido.composer.llm", "jido.ai.llm"],  operations: &["chat", "chat_streaming", "text_completion", "generate_content", "interactions", "interactions_streaming"], fields: &[LLM, TOKENS, TEMPLATE] },
+    Row { kind: Kind::Tool,      word: "tool",      spans: &["jido.composer.tool", "jido.ai.tool"], operations: &["execute_tool"], fields: &[TOOL] },
+    Row { kind: Kind::Chain,     word: "chain",     spans: &["jido.composer.chain"],               operations: &[], fields: &[STEP] },
+    Row { kind: Kind::Retriever, word: "retriever", spans: &["jido.composer.retriever"],           operations: &["retrieval"], fields: &[STEP, RETRIEVER] },
+    Row { kind: Kind::Embedding, word: "embedding", spans: &["jido.composer.embedding"],           operations: &["embeddings"], fields: &[STEP, EMBEDDING, TOKENS] },
+    Row { kind: Kind::Reranker,  word: "reranker",  spans: &["jido.composer.reranker"],            operations: &["rerank"], fields: &[STEP, RERANKER] },
+    Row { kind: Kind::Guardrail, word: "guardrail", spans: &["jido.composer.guardrail"],           operations: &[], fields: &[STEP] },
+    Row { kind: Kind::Evaluator, word: "evaluator", spans: &["jido.composer.evaluator"],           operations: &[], fields: &[STEP] },
+    Row { kind: Kind::Prompt,    word: "prompt",    spans: &["jido.composer.prompt"],              operations: &[], fields: &[STEP, TEMPLATE] },
+    Row { kind: Kind::Signal,    word: "signal",    spans: &["jido.agent_server.signal"],          operations: &[], fields: &[&[(Meaning::Name, &["signal_type"])], RUNTIME] },
+    Row { kind: Kind::Directive, word: "directive", spans: &["jido.agent_server.directive"],       operations: &[], fields: &[&[(Meaning::Name, &["directive_type"])], RUNTIME] },
+    Row { kind: Kind::Cmd,       word: "cmd",       spans: &["jido.agent.cmd"],                    operations: &[], fields: &[&[(Meaning::Name, &["action"])], RUNTIME] },
+    Row { kind: Kind::Strategy,  word: "strategy",  spans: &["jido.agent.strategy"],               operations: &[], fields: &[&[(Meaning::Name, &["strategy"])], RUNTIME] },
 ];
 
 const AGENT: Names = &[
@@ -136,8 +135,6 @@ const TEMPLATE: Names = &[
 
 const RUNTIME: Names = &[
     (Meaning::Output, &["result", "output"]),
-    (Meaning::DirectiveCount, &["directive_count"]),
-    (Meaning::DirectiveTypes, &["directive_types"]),
     (Meaning::Label, &["agent_module", "signal_type", "directive_type", "action", "strategy"]),
 ];
 
@@ -149,10 +146,6 @@ impl Kind {
     /// The kind in log lines, and the name of a span that has no other.
     pub(crate) fn word(self) -> &'static str {
         self.row().word
-    }
-
-    pub(crate) fn openinference(self) -> &'static str {
-        self.row().openinference
     }
 
     pub(crate) fn is_runtime(self) -> bool {

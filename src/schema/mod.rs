@@ -4,10 +4,9 @@ mod callsite;
 mod event;
 mod field;
 mod kind;
-pub(crate) mod marks;
 mod secret;
 
-pub(crate) use callsite::Callsite;
+pub(crate) use callsite::{Callsite, metadata};
 pub(crate) use event::{EventKind, LOG_TARGET};
 pub(crate) use field::{Class, Count, Meaning, Role};
 pub(crate) use kind::Kind;

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
+/// Text that is borrowed where it can be.
+pub(crate) type Text<'a> = Cow<'a, str>;
+
 /// Stands in for anything hidden.
 pub(crate) const REDACTED: &str = "__REDACTED__";
 
@@ -13,6 +16,17 @@ pub(crate) const CUT_MARK: &str = "…[cut]";
 /// The longest start of `text` that fits `max` bytes.
 pub(crate) fn prefix(text: &str, max: usize) -> &str {
     &text[..text.floor_char_boundary(max)]
+}
+
+/// The same, ending between words if there are several. A secret that is cut in two might not be recognised.
+pub(crate) fn whole_words(text: &str, max: usize) -> &str {
+    let words = prefix(text, max).trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_-+/.".contains(c));
+    if text.len() <= max || words.is_empty() { prefix(text, max) } else { words }
+}
+
+/// `text`, cut and marked if it is over `max` bytes.
+pub(crate) fn cut(text: &str, max: usize) -> Cow<'_, str> {
+    if text.len() > max { [prefix(text, max), CUT_MARK].concat().into() } else { text.into() }
 }
 
 /// At most `max` characters of `text`, unable to end a line or drive a terminal.

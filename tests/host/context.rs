@@ -200,7 +200,6 @@ fn a_context_keeps_the_random_flag_and_clears_unknown_ones() {
 }
 
 #[test]
-#[ignore = "a run's top span takes only the sampled flag from its parent"]
 fn a_run_passes_the_random_flag_on() {
     for (given, kept) in FLAGS {
         run(&[], || {

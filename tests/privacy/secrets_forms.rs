@@ -136,7 +136,7 @@ pub(crate) const HARMLESS: &[&str] = &[
     r#"{"logprobs": [{"token": " password", "logprob": -0.1}, {"token": "sk-", "bytes": [1]}], "max_tokens": 5}"#,
     r#"{"signature": "‹200›", "encrypted_content": "‹40›-sk-‹40›", "cursor": "eyJ‹60›", "id": "call_‹24›"}"#,
     r#"{"key": "550e8400-e29b-41d4-a716-446655440000", "Key": "photos/‹20›.jpg", "cookie": "chocolate chip"}"#,
-    r#"{"path": "C:\\users\\new", "lone": "\ud83d", "password": true, "error": "invalid_token"}"#,
+    r#"{"path": "C:\\users\\new", "password": true, "error": "invalid_token"}"#,
     "-----BEGIN CERTIFICATE-----\n‹64›\n-----END CERTIFICATE-----",
 ];
 

@@ -1,18 +1,14 @@
 //! OTLP over gRPC, on a runtime that only the sender's thread drives.
-//!
-//! This is the conversion and client that `opentelemetry-otlp` uses, called directly: its exporter
-//! hides status details and partial successes.
 
 use std::error::Error as _;
 
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::TraceServiceClient;
-use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
-use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SpanData;
+use http::uri::PathAndQuery;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use prost::Message;
+use prost::bytes::BufMut;
 use tokio::runtime::{self, Runtime};
-use tonic::codec::CompressionEncoding;
+use tonic::client::Grpc as Client;
+use tonic::codec::{Codec, CompressionEncoding, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Extensions, Request, Status};
@@ -25,8 +21,7 @@ use crate::config::Endpoint;
 pub(in crate::export) struct Grpc {
     channel: tonic::transport::Endpoint,
     /// Made on first use, and anew after a call that broke.
-    client: Option<TraceServiceClient<Channel>>,
-    resource: ResourceAttributesWithSchema,
+    client: Option<Client<Channel>>,
     runtime: Option<Runtime>,
 }
 
@@ -52,38 +47,29 @@ fn channel(endpoint: &Endpoint) -> Result<tonic::transport::Endpoint, tonic::tra
 }
 
 impl Transport for Grpc {
-    type Request = ExportTraceServiceRequest;
-
     fn new(endpoint: &Endpoint) -> Result<Grpc, Error> {
         let channel = channel(endpoint).map_err(|cause| Error::start(TLS, cause))?;
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .map_err(|cause| Error::start("a runtime for gRPC", cause))?;
-        Ok(Grpc { channel, client: None, resource: ResourceAttributesWithSchema::default(), runtime: Some(runtime) })
+        Ok(Grpc { channel, client: None, runtime: Some(runtime) })
     }
 
-    fn set_resource(&mut self, resource: &Resource) {
-        self.resource = resource.into();
-    }
-
-    fn encode(&self, spans: Vec<SpanData>, request: &mut Self::Request) -> Result<(), String> {
-        request.resource_spans.extend(group_spans_by_resource_and_scope(spans, &self.resource));
-        Ok(())
-    }
-
-    fn attempt(&mut self, endpoint: &Endpoint, request: &Self::Request) -> Answer {
-        let request = Request::from_parts(
-            MetadataMap::from_headers(endpoint.headers.clone()),
-            Extensions::new(),
-            request.clone(),
-        );
+    fn attempt(&mut self, endpoint: &Endpoint, request: Vec<u8>) -> Answer {
+        let request =
+            Request::from_parts(MetadataMap::from_headers(endpoint.headers.clone()), Extensions::new(), request);
         let call = async {
             let client = self.client.get_or_insert_with(|| {
-                let client = TraceServiceClient::new(self.channel.connect_lazy());
+                let client = Client::new(self.channel.connect_lazy());
                 if endpoint.gzip { client.send_compressed(CompressionEncoding::Gzip) } else { client }
             });
-            tokio::time::timeout(endpoint.timeout, client.export(request)).await
+            let path = PathAndQuery::from_static("/opentelemetry.proto.collector.trace.v1.TraceService/Export");
+            let export = async {
+                client.ready().await.map_err(|cause| Status::from_error(cause.into()))?;
+                client.unary(request, path, Preencoded).await
+            };
+            tokio::time::timeout(endpoint.timeout, export).await
         };
         let answer = match self.runtime.as_ref().map(|runtime| runtime.block_on(call)) {
             Some(Ok(Ok(response))) => Answer::Taken(response.into_inner()),
@@ -95,6 +81,43 @@ impl Transport for Grpc {
             self.client = None;
         }
         answer
+    }
+}
+
+/// Passes a request on as the bytes that it already is.
+struct Preencoded;
+
+impl Codec for Preencoded {
+    type Encode = Vec<u8>;
+    type Decode = ExportTraceServiceResponse;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Preencoded
+    }
+
+    fn decoder(&mut self) -> Self {
+        Preencoded
+    }
+}
+
+impl Encoder for Preencoded {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, request: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put_slice(&request);
+        Ok(())
+    }
+}
+
+impl Decoder for Preencoded {
+    type Item = ExportTraceServiceResponse;
+    type Error = Status;
+
+    fn decode(&mut self, response: &mut DecodeBuf<'_>) -> Result<Option<Self::Item>, Status> {
+        Ok(Some(Message::decode(response).unwrap_or_default()))
     }
 }
 

@@ -1,18 +1,9 @@
-//! OTLP over HTTP: `opentelemetry-otlp` encodes, and `ureq` sends.
-//!
-//! The exporter's own sending hides the status, `Retry-After` and partial successes, and adds the
-//! headers of `OTEL_EXPORTER_OTLP_HEADERS` whatever the endpoint. So its client only takes the request.
+//! OTLP over HTTP, on `ureq`.
 
-use std::io::ErrorKind;
-use std::sync::Arc;
+use std::io::{ErrorKind, Read};
 use std::time::{Duration, SystemTime};
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
-use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
-use opentelemetry_otlp::{Compression, Protocol, WithExportConfig, WithHttpConfig};
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{SpanData, SpanExporter};
-use parking_lot::Mutex;
 use prost::Message;
 use ureq::tls::{self, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
@@ -20,37 +11,10 @@ use super::{Answer, TLS, Transport, USER_AGENT};
 use crate::Error;
 use crate::config::Endpoint;
 
-pub(in crate::export) struct Http {
-    encoder: opentelemetry_otlp::SpanExporter,
-    tap: Arc<Tap>,
-    agent: ureq::Agent,
-}
-
-#[derive(Debug, Default)]
-struct Tap(Mutex<Option<Request<Bytes>>>);
-
-#[async_trait::async_trait]
-impl HttpClient for Tap {
-    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        *self.0.lock() = Some(request);
-        Ok(Response::default())
-    }
-}
+pub(in crate::export) struct Http(ureq::Agent);
 
 impl Transport for Http {
-    type Request = Request<Vec<u8>>;
-
     fn new(endpoint: &Endpoint) -> Result<Http, Error> {
-        let tap = Arc::<Tap>::default();
-        // Client and protocol are named, as another crate's features can change their defaults.
-        let builder = opentelemetry_otlp::SpanExporter::builder()
-            .with_http()
-            .with_protocol(Protocol::HttpBinary)
-            .with_endpoint(endpoint.shown())
-            .with_shared_http_client(tap.clone())
-            .with_max_request_body_size(usize::MAX);
-        let builder = if endpoint.gzip { builder.with_compression(Compression::Gzip) } else { builder };
-        let encoder = builder.build().map_err(|cause| Error::start("the OTLP exporter", cause))?;
         let agent = ureq::Agent::config_builder()
             .tls_config(tls_config(endpoint).map_err(|cause| Error::start(TLS, cause))?)
             // `None` too, or `ureq` would take one from the environment.
@@ -62,31 +26,20 @@ impl Transport for Http {
             .user_agent(USER_AGENT)
             .build()
             .into();
-        Ok(Http { encoder, tap, agent })
+        Ok(Http(agent))
     }
 
-    fn set_resource(&mut self, resource: &Resource) {
-        self.encoder.set_resource(resource);
-    }
-
-    /// Protobuf messages written one after another read as one, with their lists joined.
-    fn encode(&self, spans: Vec<SpanData>, request: &mut Self::Request) -> Result<(), String> {
-        let result = futures_executor::block_on(self.encoder.export(spans));
-        let tapped = self.tap.0.lock().take();
-        let (head, body) =
-            tapped.ok_or_else(|| format!("was not sent spans that could not be encoded: {result:?}"))?.into_parts();
-        *request.headers_mut() = head.headers;
-        request.body_mut().extend_from_slice(&body);
-        Ok(())
-    }
-
-    fn attempt(&mut self, endpoint: &Endpoint, encoded: &Self::Request) -> Answer {
-        let mut request = self.agent.post(&endpoint.url);
-        let framing = encoded.headers().iter().filter(|(name, _)| [CONTENT_TYPE, CONTENT_ENCODING].contains(name));
-        for (name, value) in endpoint.headers.iter().chain(framing) {
+    fn attempt(&mut self, endpoint: &Endpoint, mut body: Vec<u8>) -> Answer {
+        let mut request = self.0.post(&endpoint.url).header(CONTENT_TYPE, "application/x-protobuf");
+        for (name, value) in &endpoint.headers {
             request = request.header(name, value);
         }
-        let mut response = match request.send(&encoded.body()[..]) {
+        if endpoint.gzip {
+            request = request.header(CONTENT_ENCODING, "gzip");
+            // Reading from memory cannot fail.
+            _ = flate2::read::GzEncoder::new(&std::mem::take(&mut body)[..], Default::default()).read_to_end(&mut body);
+        }
+        let mut response = match request.send(&body[..]) {
             Ok(response) => response,
             Err(ureq::Error::Io(cause))
                 if matches!(

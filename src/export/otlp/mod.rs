@@ -1,31 +1,32 @@
 //! OTLP as a destination: retries as the specification has them, over either transport.
 
+mod cut;
 #[cfg(feature = "grpc")]
 mod grpc;
 #[cfg(feature = "http")]
 mod http;
+mod protobuf;
 
+use std::sync::mpsc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SpanData;
 
 #[cfg(feature = "grpc")]
 pub(super) use self::grpc::Grpc;
 #[cfg(feature = "http")]
 pub(super) use self::http::Http;
-use super::{Destination, Refusal, Shared};
+use super::queue::{self, Mail, Receipt};
+use super::{Destination, Shared, Signal};
 use crate::Error;
 use crate::config::Endpoint;
-use crate::conventions::openinference::Target;
-use crate::raw::RawSpan;
-use crate::util::text;
+use crate::model::Loss;
+use crate::observe::stats::Disposition;
+use protobuf::Envelope;
 
-/// Spans are encoded this many bytes at a time, while they are still in the processor's cache. That
-/// takes half the time of encoding a whole request at once.
-const SLICE: usize = 32 << 10;
+/// The most bytes of spans in one request.
+const REQUEST_LIMIT: usize = 4_000_000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Jitter can double this.
 const LONGEST_BACKOFF: Duration = Duration::from_millis(2500);
@@ -39,14 +40,10 @@ const BREAKS_TO_CUT: usize = 8;
 const TLS: &str = "TLS with the certificates of the system or of OTEL_EXPORTER_OTLP_*";
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
-pub(super) trait Transport: Send + Sized {
-    type Request: Default + Send;
-
+pub(super) trait Transport: Send + Sized + 'static {
     fn new(endpoint: &Endpoint) -> Result<Self, Error>;
-    fn set_resource(&mut self, resource: &Resource);
-    /// Adds spans to a request.
-    fn encode(&self, spans: Vec<SpanData>, request: &mut Self::Request) -> Result<(), String>;
-    fn attempt(&mut self, endpoint: &Endpoint, request: &Self::Request) -> Answer;
+    /// Sends an encoded `ExportTraceServiceRequest`.
+    fn attempt(&mut self, endpoint: &Endpoint, request: Vec<u8>) -> Answer;
 }
 
 /// What came of one request. The texts go after the URL.
@@ -61,114 +58,121 @@ pub(super) enum Answer {
     Failed(String),
 }
 
-pub(super) struct Otlp<T: Transport> {
+type Queued = (Box<[u8]>, Receipt);
+
+pub(super) fn destination<T: Transport>(endpoint: Endpoint) -> Result<Destination, Error> {
+    let (transport, is_phoenix, mut buffer) = (T::new(&endpoint)?, endpoint.is_phoenix, Vec::new());
+    Ok(queue::destination(
+        // The host's own exporter reads the same `OTEL_EXPORTER_OTLP_*` variables.
+        move |span| (is_phoenix || !span.host_holds).then(|| protobuf::span(span, is_phoenix, &mut buffer)),
+        |mailbox, shared| {
+            Sender { endpoint, transport, envelope: Envelope::new(&shared.resource), shared }.run(&mailbox)
+        },
+    ))
+}
+
+struct Sender<'s, T> {
     endpoint: Endpoint,
     transport: T,
-    next: Pending<T::Request>,
+    envelope: Envelope,
+    shared: &'s Shared,
 }
 
-/// The request that is being filled.
-#[derive(Default)]
-struct Pending<R> {
-    request: R,
-    spans: usize,
-    /// Not encoded yet.
-    slice: Vec<SpanData>,
-    slice_bytes: usize,
-    error: Option<String>,
-}
-
-impl<T: Transport> Otlp<T> {
-    pub(super) fn new(endpoint: Endpoint) -> Result<Self, Error> {
-        Ok(Otlp { transport: T::new(&endpoint)?, endpoint, next: Pending::default() })
-    }
-
-    fn answers_an_empty_request(&mut self) -> bool {
-        let mut empty = T::Request::default();
-        self.transport.encode(Vec::new(), &mut empty).is_ok()
-            && matches!(self.transport.attempt(&self.endpoint, &empty), Answer::Taken(_) | Answer::Refused(_))
-    }
-
-    fn encode_slice(&mut self) {
-        let next = &mut self.next;
-        next.slice_bytes = 0;
-        if !next.slice.is_empty()
-            && let Err(error) = self.transport.encode(std::mem::take(&mut next.slice), &mut next.request)
-        {
-            next.error = Some(error);
-        }
-    }
-}
-
-impl<T: Transport> Destination for Otlp<T> {
-    fn set_resource(&mut self, resource: &Resource) {
-        self.transport.set_resource(resource);
-    }
-
-    fn target(&self) -> Target {
-        Target { stands_alone: self.endpoint.is_phoenix, ..Target::default() }
-    }
-
-    /// The host's own exporter reads the same `OTEL_EXPORTER_OTLP_*` variables.
-    fn accepts(&self, raw: &RawSpan) -> bool {
-        self.endpoint.is_phoenix || !raw.host_holds
-    }
-
-    fn add(&mut self, span: SpanData, size: usize, _: &RawSpan) {
-        self.next.slice.push(span);
-        self.next.spans += 1;
-        self.next.slice_bytes += size;
-        // Not every receiver reads on after the first of several gzip members.
-        if self.next.slice_bytes >= SLICE && !self.endpoint.gzip {
-            self.encode_slice();
+impl<T: Transport> Sender<'_, T> {
+    fn run(mut self, mailbox: &mpsc::Receiver<Mail<Box<[u8]>>>) {
+        let (mut request, mut bytes) = (Vec::new(), 0);
+        // What piled up during the last request goes together.
+        while let Some(mail) = mailbox.try_recv().ok().or_else(|| {
+            self.deliver(std::mem::take(&mut request));
+            mailbox.recv().ok()
+        }) {
+            match mail {
+                Mail::Spans(spans) => {
+                    for span in spans {
+                        bytes = if request.is_empty() { 0 } else { bytes } + span.0.len() + 8;
+                        if bytes > REQUEST_LIMIT - 2000 {
+                            self.deliver(std::mem::take(&mut request));
+                            bytes = span.0.len();
+                        }
+                        request.push(span);
+                    }
+                }
+                Mail::Signal(signal) => {
+                    self.deliver(std::mem::take(&mut request));
+                    if let Signal::Shutdown(_done) = signal {
+                        return;
+                    }
+                }
+            }
         }
     }
 
-    fn send(&mut self, shared: &Shared) -> Result<(), Refusal> {
-        self.encode_slice();
-        let Pending { request, spans, error, .. } = std::mem::take(&mut self.next);
-        let url = self.endpoint.route();
-        let told = |what: &str| format!("{url} {}", text::printable(what, 300));
-        if let Some(error) = error {
-            return Err(Refusal::Failed(told(&error)));
-        }
+    fn attempt(&mut self, spans: &[Queued]) -> Answer {
+        self.transport.attempt(&self.endpoint, self.envelope.request(spans.iter().map(|(span, _)| &**span)))
+    }
+
+    /// Blocks until the spans are delivered or never will be.
+    fn deliver(&mut self, mut spans: Vec<Queued>) {
+        let (shared, url) = (self.shared, self.endpoint.route());
+        let told = |what: &str| format!("{url} {}", shared.redactor.shown(what, 300));
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_delay(LONGEST_BACKOFF).with_jitter();
         let (mut breaks, mut is_routine) = (0, false);
+        let (mut lost, mut disposition, mut why) = (spans.len(), Disposition::Shutdown, None);
         for delay in backoff.without_max_times().build() {
-            let (cause, asked) = match self.transport.attempt(&self.endpoint, &request) {
+            if spans.is_empty() || shared.retry_timer.is_stopped() {
+                break;
+            }
+            let mut answer = self.attempt(&spans);
+            // A proxy may hang up on a large body instead of answering 413, and a slow link may never
+            // carry one in time. An empty request tells those from an outage.
+            if let Answer::Broken(cause) = &answer {
+                breaks =
+                    if matches!(self.attempt(&[]), Answer::Taken(_) | Answer::Refused(_)) { breaks + 1 } else { 0 };
+                is_routine = breaks == 1;
+                if breaks == if spans.len() > 1 { BREAKS_TO_SPLIT } else { BREAKS_TO_CUT } {
+                    answer = Answer::Refused(cause.clone());
+                }
+            }
+            let (cause, asked) = match answer {
                 Answer::Taken(response) => {
                     let partial = response.partial_success.unwrap_or_default();
-                    return match usize::try_from(partial.rejected_spans).unwrap_or(0).min(spans) {
-                        0 => Ok(()),
-                        lost => Err(Refusal::Partial(
-                            lost,
-                            told(&format!("took only part of a request ({})", partial.error_message)),
-                        )),
-                    };
+                    lost = usize::try_from(partial.rejected_spans).unwrap_or(0).min(spans.len());
+                    disposition = Disposition::Rejected;
+                    why = (lost > 0).then(|| format!("took only part of a request ({})", partial.error_message));
+                    break;
                 }
-                Answer::Refused(cause) => return Err(Refusal::Split(told(&cause))),
-                Answer::Failed(cause) => return Err(Refusal::Failed(told(&cause))),
-                // A proxy may hang up on a large body instead of answering 413, and a slow link may never
-                // carry one in time. An empty request tells those from an outage.
-                Answer::Broken(cause) => {
-                    breaks = if self.answers_an_empty_request() { breaks + 1 } else { 0 };
-                    if breaks == if spans > 1 { BREAKS_TO_SPLIT } else { BREAKS_TO_CUT } {
-                        return Err(Refusal::Split(told(&cause)));
+                Answer::Refused(_) if spans.len() > 1 => {
+                    let second = spans.split_off(spans.len().div_ceil(2));
+                    return [spans, second].into_iter().for_each(|half| self.deliver(half));
+                }
+                Answer::Refused(cause) => {
+                    if let Some(smaller) = cut::smaller(&spans[0].0) {
+                        (spans[0].0, spans[0].1.loss) = (smaller, spans[0].1.loss.max(Loss::Cut));
+                        shared.warn_of_cut(|| format!("{} to a single span", told(&cause)));
+                        return self.deliver(spans);
                     }
-                    is_routine = breaks == 1;
-                    (cause, None)
+                    (disposition, why) = (Disposition::Rejected, Some(cause));
+                    break;
                 }
+                Answer::Failed(cause) => {
+                    (disposition, why) = (Disposition::Failed, Some(cause));
+                    break;
+                }
+                Answer::Broken(cause) => (cause, None),
                 Answer::Later(cause, asked) => (cause, asked),
             };
             // One break at a healthy receiver is routine: it has closed an idle connection.
             if !std::mem::take(&mut is_routine) {
                 shared.trouble("delay", &told(&cause), "spans are kept and retried until shutdown");
             }
-            if !shared.retry_timer.pause(delay, asked.unwrap_or_default().min(LONGEST_THROTTLE)) {
-                break;
-            }
+            shared.retry_timer.pause(delay, asked.unwrap_or_default().min(LONGEST_THROTTLE));
         }
-        Err(Refusal::Abandoned)
+        why.iter().for_each(|cause| shared.lose(lost, &told(cause)));
+        // A partial success tells how many were rejected, but not which.
+        for (index, (_, receipt)) in spans.into_iter().enumerate() {
+            receipt.settle(if index < lost { disposition } else { Disposition::Exported });
+        }
+        shared.diagnostics.write_waiting();
     }
 }

@@ -1,0 +1,175 @@
+//! Writes a span straight to OTLP's protobuf. The numbers are the fields of `trace.proto` and `common.proto`.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use opentelemetry::trace::{SpanContext, SpanId};
+use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::{SpanFlags, span::SpanKind, status::StatusCode};
+use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
+use prost::Message;
+use prost::encoding::{self, WireType, encode_key, encode_varint, encoded_len_varint};
+
+use crate::conventions::{self, ATTRIBUTE_LIMIT, Sink};
+use crate::export::queue::Encoded;
+use crate::export::span_data::SCOPE;
+use crate::model::{Parent, Scalar, Status};
+use crate::redact::Redacted;
+
+/// The size of a field of `len` bytes, with its tag and length.
+fn framed(len: usize) -> usize {
+    1 + encoded_len_varint(len as u64) + len
+}
+
+fn header(out: &mut Vec<u8>, field: u32, len: usize) {
+    encode_key(field, WireType::LengthDelimited, out);
+    encode_varint(len as u64, out);
+}
+
+fn bytes(out: &mut Vec<u8>, field: u32, bytes: impl AsRef<[u8]>) {
+    header(out, field, bytes.as_ref().len());
+    out.extend_from_slice(bytes.as_ref());
+}
+
+/// A message that is rare or small enough to be written aside first.
+fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
+    let mut inner = Vec::new();
+    write(&mut inner);
+    bytes(out, field, inner);
+}
+
+fn time(out: &mut Vec<u8>, field: u32, at: SystemTime) {
+    encoding::fixed64::encode(field, &(at.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64), out);
+}
+
+/// The trace id, span id and trace state, which spans and links number alike, and the flags.
+fn ids(out: &mut Vec<u8>, context: &SpanContext, flags_field: u32, is_remote: bool) {
+    bytes(out, 1, context.trace_id().to_bytes());
+    bytes(out, 2, context.span_id().to_bytes());
+    Some(context.trace_state().header()).into_iter().filter(|state| !state.is_empty()).for_each(|of| bytes(out, 3, of));
+    let remote =
+        SpanFlags::ContextHasIsRemoteMask as u32 | (SpanFlags::ContextIsRemoteMask as u32 * u32::from(is_remote));
+    encoding::fixed32::encode(flags_field, &(u32::from(context.trace_flags().to_u8()) | remote), out);
+}
+
+/// An `AnyValue`.
+fn value(out: &mut Vec<u8>, scalar: &Scalar<'_>) {
+    match scalar {
+        Scalar::Text(text) => bytes(out, 1, &**text),
+        Scalar::Bool(bool) => encoding::bool::encode(2, bool, out),
+        Scalar::Int(int) => encoding::int64::encode(3, int, out),
+        Scalar::Float(float) => encoding::double::encode(4, float, out),
+        Scalar::Texts(texts) => {
+            header(out, 5, texts.iter().map(|text| framed(framed(text.len()))).sum());
+            texts.iter().for_each(|text| field(out, 1, &Scalar::Text((&**text).into())));
+        }
+        Scalar::Floats(floats) => {
+            header(out, 5, floats.len() * framed(value_len(&Scalar::Float(0.0))));
+            floats.iter().for_each(|float| field(out, 1, &Scalar::Float(*float)));
+        }
+    }
+}
+
+fn value_len(scalar: &Scalar<'_>) -> usize {
+    match scalar {
+        Scalar::Text(text) => framed(text.len()),
+        Scalar::Bool(_) => 2,
+        Scalar::Int(int) => encoding::int64::encoded_len(3, int),
+        Scalar::Float(float) => encoding::double::encoded_len(4, float),
+        Scalar::Texts(texts) => framed(texts.iter().map(|text| framed(framed(text.len()))).sum()),
+        Scalar::Floats(floats) => framed(floats.len() * framed(value_len(&Scalar::Float(0.0)))),
+    }
+}
+
+fn field(out: &mut Vec<u8>, field: u32, scalar: &Scalar<'_>) {
+    header(out, field, value_len(scalar));
+    value(out, scalar);
+}
+
+/// Writes each attribute as this field of a span or event.
+struct Attributes<'o>(&'o mut Vec<u8>, u32);
+
+impl Sink for Attributes<'_> {
+    fn attribute(&mut self, prefix: &str, key: &'static str, value: &Scalar<'_>) {
+        let (Attributes(out, number), key_len) = (self, prefix.len() + key.len());
+        header(out, *number, framed(key_len) + framed(value_len(value)));
+        header(out, 1, key_len);
+        out.extend_from_slice(prefix.as_bytes());
+        out.extend_from_slice(key.as_bytes());
+        field(out, 2, value);
+    }
+}
+
+/// A `Span` message, made in `out`. A destination that `stands_alone` never gets the application's own spans, so
+/// none of them can be a parent.
+pub(super) fn span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -> Encoded<Box<[u8]>> {
+    let unseen_parent = match span.parent {
+        Parent::Outside(parent) if stands_alone && !parent.is_remote() => Some(&**parent),
+        _ => None,
+    };
+    let (parent, is_remote) = unseen_parent.map_or(span.parent.id(), |_| Parent::None.id());
+    out.clear();
+    ids(out, span.context, 16, is_remote);
+    if parent != SpanId::INVALID {
+        bytes(out, 4, parent.to_bytes());
+    }
+    bytes(out, 5, &*span.content.name);
+    encoding::int32::encode(6, &SpanKind::Internal.into(), out);
+    time(out, 7, span.start);
+    time(out, 8, span.end);
+    let dropped = conventions::write(span, ATTRIBUTE_LIMIT, &mut Attributes(out, 9));
+    for (field, count) in [(10, dropped), (12, span.dropped_events)].into_iter().filter(|(_, count)| *count > 0) {
+        encoding::uint32::encode(field, &count, out);
+    }
+    for event in &span.content.events {
+        nested(out, 11, |out| {
+            time(out, 1, event.at);
+            bytes(out, 2, &*event.name);
+            event.attributes.iter().for_each(|(key, value)| Attributes(out, 3).attribute("", key, value));
+        });
+    }
+    for link in span.links.iter().chain(unseen_parent) {
+        nested(out, 13, |out| ids(out, link, 6, link.is_remote()));
+    }
+    let (message, code) = match &span.content.error {
+        Some(message) => (&**message, StatusCode::Error),
+        None => ("", if span.status == Status::Ok { StatusCode::Ok } else { StatusCode::Unset }),
+    };
+    header(out, 15, framed(message.len()) + 2);
+    bytes(out, 2, message);
+    encoding::int32::encode(3, &code.into(), out);
+
+    // The buffer is not kept at the size of the largest span there has been.
+    let span: Box<[u8]> = if out.len() > 1 << 18 { std::mem::take(out).into() } else { out[..].into() };
+    Encoded { bytes: span.len(), span, is_cut: dropped > 0 }
+}
+
+/// What goes around the spans of every request.
+pub(super) struct Envelope {
+    resource: Vec<u8>,
+    scope: Vec<u8>,
+}
+
+impl Envelope {
+    pub(super) fn new(resource: &opentelemetry_sdk::Resource) -> Envelope {
+        let attributes = ResourceAttributesWithSchema::from(resource).attributes.0;
+        let scope = InstrumentationScope::from((&*SCOPE, None));
+        Envelope {
+            resource: Resource { attributes, ..Resource::default() }.encode_to_vec(),
+            scope: scope.encode_to_vec(),
+        }
+    }
+
+    /// An `ExportTraceServiceRequest`.
+    pub(super) fn request<'s>(&self, spans: impl Iterator<Item = &'s [u8]> + Clone) -> Vec<u8> {
+        let scope_spans = framed(self.scope.len()) + spans.clone().map(|span| framed(span.len())).sum::<usize>();
+        let resource_spans = framed(self.resource.len()) + framed(scope_spans);
+        let mut out = Vec::with_capacity(framed(resource_spans));
+        header(&mut out, 1, resource_spans);
+        bytes(&mut out, 1, &self.resource);
+        header(&mut out, 2, scope_spans);
+        bytes(&mut out, 1, &self.scope);
+        spans.for_each(|span| bytes(&mut out, 2, span));
+        out
+    }
+}

@@ -1,0 +1,82 @@
+//! Writes a span as the SDK's `SpanData`, for users' exporters, tracers and the host's layer.
+
+use once_cell::sync::Lazy;
+use opentelemetry::trace::{Event, Link, SpanKind, Status as OtelStatus};
+use opentelemetry::{Array, InstrumentationScope, Key, KeyValue, Value};
+use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
+
+use crate::conventions::{self, Sink};
+use crate::model::{Scalar, Status};
+use crate::redact::Redacted;
+
+pub(super) static SCOPE: Lazy<InstrumentationScope> =
+    Lazy::new(|| InstrumentationScope::builder(env!("CARGO_PKG_NAME")).with_version(env!("CARGO_PKG_VERSION")).build());
+
+impl Sink for Vec<KeyValue> {
+    fn attribute(&mut self, prefix: &str, key: &'static str, value: &Scalar<'_>) {
+        let value = match value {
+            Scalar::Text(text) => Value::from(text.to_string()),
+            Scalar::Int(int) => (*int).into(),
+            Scalar::Float(float) => (*float).into(),
+            Scalar::Bool(bool) => (*bool).into(),
+            Scalar::Texts(texts) => Value::Array(Array::String(texts.iter().map(|of| of.to_string().into()).collect())),
+            Scalar::Floats(floats) => Value::Array(Array::F64(floats.clone())),
+        };
+        self.push(KeyValue::new(if prefix.is_empty() { Key::from(key) } else { [prefix, key].concat().into() }, value));
+    }
+}
+
+/// `room` is how many attributes the destination is sure to keep.
+pub(crate) fn of(span: &Redacted<'_>, room: usize) -> SpanData {
+    let (mut attributes, mut events, mut links) = (Vec::with_capacity(8), SpanEvents::default(), SpanLinks::default());
+    let dropped_attributes_count = conventions::write(span, room, &mut attributes);
+    for event in &span.content.events {
+        let mut attributes = Vec::new();
+        event.attributes.iter().for_each(|(key, value)| attributes.attribute("", key, value));
+        events.events.push(Event::new(event.name.to_string(), event.at, attributes, 0));
+    }
+    events.dropped_count = span.dropped_events;
+    links.links.extend(span.links.iter().cloned().map(Link::with_context));
+    let (parent_span_id, parent_span_is_remote) = span.parent.id();
+    SpanData {
+        span_context: span.context.clone(),
+        parent_span_id,
+        parent_span_is_remote,
+        span_kind: SpanKind::Internal,
+        name: span.content.name.to_string().into(),
+        start_time: span.start,
+        end_time: span.end,
+        attributes,
+        dropped_attributes_count,
+        events,
+        links,
+        status: match &span.content.error {
+            Some(message) => OtelStatus::error(message.to_string()),
+            None if span.status == Status::Ok => OtelStatus::Ok,
+            None => OtelStatus::Unset,
+        },
+        instrumentation_scope: SCOPE.clone(),
+    }
+}
+
+/// The memory that it holds.
+pub(super) fn bytes(span: &SpanData) -> usize {
+    let value = |value: &Value| match value {
+        Value::String(text) => text.as_str().len(),
+        Value::Array(Array::F64(floats)) => size_of_val(&floats[..]),
+        Value::Array(Array::String(texts)) => texts.iter().map(|text| size_of_val(text) + text.as_str().len()).sum(),
+        _ => 0,
+    };
+    let list = |all: &Vec<KeyValue>| {
+        all.capacity() * size_of::<KeyValue>()
+            + all.iter().map(|of| of.key.as_str().len() + value(&of.value)).sum::<usize>()
+    };
+    let events = span.events.iter().map(|event| size_of_val(event) + event.name.len() + list(&event.attributes));
+    let error = if let OtelStatus::Error { description } = &span.status { description.len() } else { 0 };
+    size_of::<SpanData>()
+        + span.name.len()
+        + error
+        + list(&span.attributes)
+        + events.sum::<usize>()
+        + size_of_val(&span.links[..])
+}

@@ -1,0 +1,129 @@
+//! From text to a tree and back, on `jiter`'s reader and writer.
+
+use jiter::{Jiter, JsonWriter, Peek};
+
+use super::Json;
+use crate::util::text::Text;
+
+/// Deeper JSON stays text.
+const MAX_DEPTH: usize = 128;
+
+/// `text` without the white space and byte order mark around it, if it starts as an object or array does.
+pub(crate) fn candidate(text: &str) -> Option<&str> {
+    let text = text.trim_start_matches('\u{feff}').trim_ascii();
+    text.starts_with(['{', '[']).then_some(text)
+}
+
+/// The object or array that `text` holds.
+pub(crate) fn parse(text: &str) -> Option<Json<'_>> {
+    fn strictly(text: &str) -> Option<Json<'_>> {
+        let mut reader = Jiter::new(text.as_bytes());
+        let first = reader.peek().ok()?;
+        value(&mut reader, first, text, MAX_DEPTH).filter(|_| reader.finish().is_ok())
+    }
+    let text = candidate(text)?;
+    strictly(text).or_else(|| Some(strictly(&mended(text)?)?.owned()))
+}
+
+fn value<'a>(reader: &mut Jiter<'a>, next: Peek, text: &'a str, depth: usize) -> Option<Json<'a>> {
+    // The reader lends a string from `text` unless it had to decode it.
+    let keep = |string: &str| match text.as_bytes().element_offset(string.as_bytes().first().unwrap_or(&0)) {
+        Some(start) => Text::from(&text[start..start + string.len()]),
+        None => string.to_owned().into(),
+    };
+    Some(match next {
+        Peek::String => Json::Str(keep(reader.known_str().ok()?)),
+        Peek::Object => {
+            let (mut pairs, depth) = (Vec::new(), depth.checked_sub(1)?);
+            let mut next_key = reader.known_object().ok()?.map(keep);
+            while let Some(key) = next_key {
+                let next = reader.peek().ok()?;
+                pairs.push((key, value(reader, next, text, depth)?));
+                next_key = reader.next_key().ok()?.map(keep);
+            }
+            Json::Object(pairs.into())
+        }
+        Peek::Array => {
+            let (mut items, depth) = (Vec::new(), depth.checked_sub(1)?);
+            let mut next_item = reader.known_array().ok()?;
+            while let Some(next) = next_item {
+                items.push(value(reader, next, text, depth)?);
+                next_item = reader.array_step().ok()?;
+            }
+            Json::Array(items)
+        }
+        Peek::Null => reader.known_null().ok().map(|()| Json::Null)?,
+        Peek::True | Peek::False => Json::Bool(reader.known_bool(next).ok()?),
+        _ => Json::Number(keep(str::from_utf8(reader.known_number_bytes(next).ok()?).ok()?)),
+    })
+}
+
+/// JSON text with U+FFFD for the escapes that parsers or stores refuse, if it has any: NUL, and the half of a
+/// surrogate pair that JavaScript and Python write when they cut a string inside an emoji.
+pub(crate) fn mended(text: &str) -> Option<String> {
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut mended, mut next) = (None, 0);
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match unit(at) {
+            Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => next = at + 12,
+            Some(0 | 0xd800..=0xdfff) => {
+                mended.get_or_insert_with(|| text.to_owned()).replace_range(at..at + 6, r"\ufffd")
+            }
+            _ => {}
+        }
+    }
+    mended
+}
+
+/// `text` on one line, if it is a JSON object or array. `parsed` is its tree, if that is at hand.
+pub(crate) fn one_line<'t>(text: &'t str, parsed: Option<&Json<'_>>) -> Option<Text<'t>> {
+    let bytes = candidate(text)?.as_bytes();
+    // A raw line break cannot be inside a string.
+    if bytes.len() != text.len() || memchr::memchr2(b'\n', b'\r', bytes).is_some() {
+        return parsed.map(Json::compact).or_else(|| Some(parse(text)?.compact())).map(Text::from);
+    }
+    let is_valid = match parsed {
+        Some(_) => true,
+        None if bytes.len() > 2 * MAX_DEPTH && memchr::memchr2_iter(b'{', b'[', bytes).nth(MAX_DEPTH).is_some() => {
+            parse(text).is_some()
+        }
+        None => {
+            let mut reader = Jiter::new(bytes);
+            reader.next_skip().and_then(|()| reader.finish()).is_ok()
+        }
+    };
+    is_valid.then_some(text.into())
+}
+
+impl Json<'_> {
+    pub(crate) fn compact(&self) -> String {
+        let mut bytes = Vec::new();
+        let mut writer = JsonWriter::new(&mut bytes);
+        let Ok(()) = self.write(&mut writer) else { return String::new() };
+        writer.finish();
+        String::from_utf8(bytes).unwrap_or_default()
+    }
+
+    fn write(&self, writer: &mut JsonWriter<'_>) -> Result<(), <Vec<u8> as jiter::JsonBuffer>::Error> {
+        match self {
+            Json::Null => writer.write_null(),
+            Json::Bool(bool) => writer.write_bool(*bool),
+            Json::Number(number) => writer.write_raw(number),
+            Json::Str(text) => writer.write_str(text),
+            Json::Array(items) => {
+                writer.start_array()?;
+                items.iter().try_for_each(|item| item.write(writer))?;
+                writer.end_array()
+            }
+            Json::Object(object) => {
+                writer.start_object()?;
+                object.pairs().iter().try_for_each(|(key, value)| writer.write_key(key).and(value.write(writer)))?;
+                writer.end_object()
+            }
+        }
+    }
+}
