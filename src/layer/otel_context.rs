@@ -30,6 +30,11 @@ pub(super) fn with<T>(read: impl FnOnce(&Context) -> T) -> Option<T> {
     ATTACHED.try_with(|_| Context::map_current(read)).ok()
 }
 
+#[inline]
+pub(super) fn is_gone() -> bool {
+    ATTACHED.try_with(|_| ()).is_err()
+}
+
 pub(super) fn attach(id: &Id, context: Context) {
     _ = ATTACHED.try_with(|attached| {
         let span_id = context.span().span_context().span_id();

@@ -9,6 +9,7 @@ use tracing::span::Id;
 use super::copy::{Copier, Roles, Rules};
 use super::{Parents, Recorder, otel_context};
 use crate::bridge;
+use crate::observe::diagnostics;
 use crate::raw::{Cause, RawSpan};
 use crate::run::{Entry, Keep, OpenSpan};
 use crate::schema::{Kind, Meaning};
@@ -201,6 +202,10 @@ impl Recorder {
         }
         if raw.callsite.is_gen_ai() && raw.kind == Kind::Llm {
             parents(id).inspect(|around| self.tell_implied_agent(around, raw));
+        }
+        // The thread is exiting, and a formatter panics once its own thread-locals are gone.
+        if otel_context::is_gone() {
+            diagnostics::avoid_logger();
         }
         let is_ours = !span.is_implied;
         pipeline.finish(span);

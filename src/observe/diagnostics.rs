@@ -25,13 +25,18 @@ const WAITING_LIMIT: usize = 10_000;
 /// How long a flush waits for a logger that takes no line.
 const STUCK: Duration = Duration::from_millis(500);
 
-thread_local!(static IS_OUR_THREAD: Cell<bool> = const { Cell::new(false) });
+thread_local!(static AVOIDS_LOGGER: Cell<bool> = const { Cell::new(false) });
+
+/// From now on this thread leaves its lines to the one that writes them for ours.
+pub(crate) fn avoid_logger() {
+    AVOIDS_LOGGER.set(true);
+}
 
 /// Starts a thread that never waits for the logger, and whose own work is not traced.
 pub(crate) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let thread = std::thread::Builder::new().name(name.into()).spawn(|| {
         let _untraced = Context::enter_telemetry_suppressed_scope();
-        IS_OUR_THREAD.set(true);
+        avoid_logger();
         run();
     });
     thread.map(drop).map_err(|cause| Error::start("a thread", cause))
@@ -117,7 +122,7 @@ impl Diagnostics {
     #[inline]
     pub(crate) fn write_waiting(&self) {
         // Our threads start before the layer is part of a subscriber.
-        if self.has_waiting.load(Relaxed) && (self.subscriber.get().is_some() || !IS_OUR_THREAD.get()) {
+        if self.has_waiting.load(Relaxed) && (self.subscriber.get().is_some() || !AVOIDS_LOGGER.get()) {
             self.has_waiting.store(false, Relaxed);
             let lines = std::mem::take(&mut *self.waiting.lock());
             lines.into_iter().for_each(|line| self.write(line));
@@ -126,7 +131,7 @@ impl Diagnostics {
 
     pub(crate) fn write(&self, mut line: Line) {
         line.to = line.to.or_else(|| self.subscriber());
-        if !IS_OUR_THREAD.get() {
+        if !AVOIDS_LOGGER.get() {
             return line.write();
         }
         let logger = self.logger.get_or_init(|| {

@@ -1,12 +1,12 @@
 //! Accounts for every span.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::CachePadded;
-use thread_local::ThreadLocal;
 
 use crate::model::Loss;
+use crate::util::ids;
 
 /// Where every span has gone, from [`Handle::stats`](crate::Handle::stats).
 ///
@@ -68,8 +68,7 @@ const SCRUBBED: usize = SEEN + 4;
 
 #[derive(Default)]
 pub(crate) struct Counters {
-    /// Each thread has its own, so counting needs no locked instruction.
-    counts: ThreadLocal<CachePadded<[AtomicU64; SCRUBBED + 1]>>,
+    counts: [CachePadded<[AtomicU64; SCRUBBED + 1]>; ids::SHARDS],
     /// Shutdown is over, so what is still queued is lost.
     abandoned: AtomicBool,
 }
@@ -77,8 +76,7 @@ pub(crate) struct Counters {
 impl Counters {
     #[inline]
     fn count(&self, counter: usize) {
-        let count = &self.counts.get_or_default()[counter];
-        count.store(count.load(Relaxed) + 1, Release);
+        self.counts[ids::shard()][counter].fetch_add(1, Release);
     }
 
     pub(crate) fn opened(&self) {

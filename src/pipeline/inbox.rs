@@ -10,7 +10,8 @@ use tracing::Dispatch;
 use super::settle::Ticket;
 use crate::export::Signal;
 use crate::raw::Stream;
-use crate::run::{Closed, SHARDS};
+use crate::run::Closed;
+use crate::util::ids::SHARDS;
 
 /// A shard with this many bytes wakes the worker before its next round.
 const WAKE_AT: usize = 1 << 20;

@@ -76,51 +76,44 @@ impl Redactor {
     fn redact_fields(&self, raw: &mut RawSpan) {
         raw.take_inherited();
         let (privacy, kind, api) = (raw.privacy, raw.kind, raw.reply().and_then(|reply| reply.api));
-        let mut is_scrubbed = raw.is_scrubbed;
-        let mut clean = |field: &mut Field| is_scrubbed |= self.clean(privacy, field);
-        // Content that loses to another field goes to metadata, where the rules for lists do not reach.
-        let losing: Vec<_> = raw
-            .fields
-            .iter()
-            .filter(|of| privacy.hides_anything() && !raw.fields.is_best(of))
-            .map(|of| of.name)
-            .collect();
-        raw.fields.retain(|field| {
-            let (meaning, class) = (field.role.meaning, field.role.meaning.class());
+        let mut redact = |field: &mut Field| {
             if let Value::Continued(_) = &field.value
                 && let Text::Owned(joined) = field.value.text()
             {
                 field.value = joined.into();
             }
-            if is_hidden(privacy, kind, field)
-                || (matches!(class, Class::Input | Class::Output) && losing.contains(&field.name))
-            {
+            if is_hidden(privacy, kind, field) {
                 field.value = Value::Hidden;
             } else if privacy.hides_anything() {
                 bodies::edit(privacy, kind, api, field);
             }
-            clean(field);
-            match meaning {
+            raw.is_scrubbed |= self.clean(privacy, field);
+            match field.role.meaning {
                 Meaning::Attribute => attributes::stays(privacy, field),
-                _ => field.value != Value::Hidden || !(class == Class::Detail || meaning.is_inherited()),
-            }
-        });
-        let Some(extras) = &mut raw.extras else { return raw.is_scrubbed = is_scrubbed };
-        for event in &mut extras.events {
-            event.fields.retain(|field| {
-                if is_hidden(privacy, kind, field) {
-                    field.value = Value::Hidden;
+                meaning => {
+                    field.value != Value::Hidden || !(meaning.class() == Class::Detail || meaning.is_inherited())
                 }
-                clean(field);
-                true
-            });
-        }
+            }
+        };
+        // Content that loses to another field goes to metadata, where the rules for lists do not reach.
+        let loses = |field: &&Field| {
+            matches!(field.role.meaning.class(), Class::Input | Class::Output) && !raw.fields.is_best(field)
+        };
+        let losing: Vec<_> =
+            raw.fields.iter().filter(|_| privacy.hides_anything()).filter(loses).map(|field| field.name).collect();
+        raw.fields.retain(|field| {
+            if losing.contains(&field.name) {
+                field.value = Value::Hidden;
+            }
+            redact(field)
+        });
+        let Some(extras) = &mut raw.extras else { return };
+        extras.events.iter_mut().for_each(|event| event.fields.retain(&mut redact));
         for text in extras.failure.iter_mut().flat_map(Failure::texts_mut) {
-            let mut field = Field::derived(Meaning::Error, Value::Text(text.clone()));
-            clean(&mut field);
+            let mut field = Field::derived(Meaning::Label, Value::Text(text.clone()));
+            redact(&mut field);
             *text = field.value.text().into();
         }
-        raw.is_scrubbed = is_scrubbed;
     }
 
     /// Takes out what no setting lets through: large media, NUL, which stores on PostgreSQL refuse, and secrets.

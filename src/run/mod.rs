@@ -5,7 +5,7 @@ mod table;
 mod totals;
 mod tree;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -21,16 +21,7 @@ pub(crate) use tree::{Action, Closed, Keep, NodeKey, Tree};
 use crate::bridge::HostSpan;
 use crate::export::LastAdmitted;
 use crate::raw::{History, Inherited, RawSpan};
-
-/// How many queues the application's threads spread over.
-pub(crate) const SHARDS: usize = 16;
-
-/// The queue of the runs that this thread starts.
-fn shard() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static SHARD: usize = NEXT.fetch_add(1, Ordering::Relaxed) % SHARDS);
-    SHARD.with(|shard| *shard)
-}
+use crate::util::ids;
 
 /// The tree under one top-level span. Its threads share its lock, and nobody else does.
 pub(crate) struct Run {
@@ -72,7 +63,7 @@ impl Run {
         Arc::new(Run {
             tree: Mutex::new(Tree::new(keep, outer)),
             history: History::default(),
-            shard: shard(),
+            shard: ids::shard(),
             deferred: 0.into(),
             last_admitted: LastAdmitted::default(),
             subscriber: OnceLock::new(),

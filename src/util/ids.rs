@@ -1,6 +1,7 @@
-//! Random ids, which stay random after `fork`. The SDK's generator would repeat itself in each child.
+//! The ids of spans, threads and the process. The first are random, and stay so after `fork`. The SDK's generator would repeat itself in each child.
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use opentelemetry::trace::{SpanId, TraceId};
 use rand::rngs::SmallRng;
@@ -45,4 +46,15 @@ pub(crate) fn trace_id() -> TraceId {
 /// This process's id, without a system call.
 pub(crate) fn process() -> u32 {
     with(|source| source.process)
+}
+
+/// How many copies there are of what all threads write to.
+pub(crate) const SHARDS: usize = 16;
+
+/// Which copy this thread uses.
+#[inline]
+pub(crate) fn shard() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static SHARD: usize = NEXT.fetch_add(1, Relaxed) % SHARDS);
+    SHARD.with(|shard| *shard)
 }

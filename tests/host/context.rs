@@ -210,3 +210,25 @@ fn a_run_passes_the_random_flag_on() {
         });
     }
 }
+
+#[test]
+fn a_run_that_may_be_dropped_is_no_parent_for_instrumented_clients() {
+    use opentelemetry::trace::TraceContextExt;
+    let is_offered = || opentelemetry::Context::current().span().span_context().is_valid();
+    crate::common::run(&[("JIDO_LOG", "warn"), crate::PATIENT], || {
+        let _agent = info_span!("jido.composer.agent").entered();
+        assert!(!is_offered());
+        info_span!("jido.composer.tool", error = "now the run is kept");
+        assert!(info_span!("jido.composer.tool").in_scope(is_offered));
+    });
+}
+
+#[test]
+fn a_traceparent_that_is_not_sampled_gets_one_hint() {
+    let exporter = opentelemetry_sdk::trace::InMemorySpanExporter::default();
+    let traceparent = crate::TRACEPARENT.replace("-01", "-00");
+    let logs = crate::common::logged(crate::common::builder(&[]).with_exporter(exporter), || {
+        (0..2).for_each(|_| drop(info_span!("jido.composer.agent", traceparent)));
+    });
+    assert_eq!(logs.with("ends in `-00`").len(), 1, "{}", logs.text());
+}

@@ -229,3 +229,24 @@ fn context_and_set_parent_work_on_a_runtime_span_inside_an_agent() {
     assert_eq!(host.edges(), "agent directive<agent signal<? tool<signal");
     assert_eq!(host.span("tool").span_context.trace_id(), remote().span().span_context().trace_id());
 }
+
+#[test]
+fn only_context_keeps_a_dull_run() {
+    let host = run(&[("JIDO_LOG", "warn")], |_| {
+        let agent = info_span!("jido.composer.agent").entered();
+        agent.set_attribute("tenant", "acme");
+        agent.set_status(Status::Ok);
+        agent.add_event("noted", Vec::new());
+    });
+    assert_eq!(host.edges(), "");
+}
+
+#[test]
+fn the_system_prompt_and_the_newest_messages_survive_the_sdks_attribute_cap() {
+    let turns = (1..=200).map(|n| json!({"role": "user", "content": format!("m{n}")}));
+    let history =
+        json!([json!({"role": "system", "content": "Be brief."})].into_iter().chain(turns).collect::<Vec<_>>());
+    let span = run(&[], |_| _ = info_span!("jido.composer.llm", model = "m", input_messages = %history)).span("m");
+    let said = |index: usize| span.text(&format!("llm.input_messages.{index}.message.content"));
+    assert_eq!([0, 1, 160, 200].map(said), [Some("Be brief."), None, Some("m160"), Some("m200")]);
+}

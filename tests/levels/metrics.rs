@@ -105,3 +105,45 @@ fn distinct_names_do_not_grow_the_metrics_without_bound() {
     );
     assert!(text.contains(r#"tool="a\\n\"b\\u{1b}[2J""#) && !text.contains('\x1b'));
 }
+
+#[test]
+fn a_call_is_labelled_by_its_request_whether_or_not_it_fails() {
+    let capture = Capture::with(builder(&[]).with_prometheus()).unwrap();
+    capture.run(|| {
+        let request = r#"{"messages":[],"model":"gpt-4o"}"#;
+        info_span!("jido.composer.llm", request, response = r#"{"model":"gpt-4o-2024","choices":[]}"#);
+        info_span!("jido.composer.llm", request, response = r#"{"error":"no"}"#);
+        info_span!("jido.composer.llm", request = r#"{"model":"gpt-4o","prompt":"Once"}"#);
+        let (asked, answered) = ("gpt-4o", "gpt-4o-2024");
+        info_span!(
+            "g",
+            gen_ai.operation.name = "generate_content",
+            gen_ai.request.model = asked,
+            gen_ai.response.model = answered
+        );
+    });
+    capture.handle().flush().unwrap();
+    let text = capture.handle().prometheus_text();
+    let calls = |operation: &str| {
+        let labels = ["gen_ai_request_model=\"gpt-4o\"", &format!("gen_ai_operation_name=\"{operation}\"")];
+        sum(&text, "gen_ai_client_operation_duration_seconds_count", &labels)
+    };
+    assert_eq!(["chat", "text_completion", "generate_content"].map(calls), [2.0, 1.0, 1.0], "{text}");
+}
+
+#[test]
+fn many_series_and_huge_counts_overflow_nothing() {
+    let exporter = InMemoryMetricExporter::default();
+    let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
+    let capture = Capture::with(builder(&[]).with_prometheus().with_meter(provider.meter("app"))).unwrap();
+    capture.run(|| {
+        (0..3600).for_each(|n| drop(info_span!("jido.composer.tool", tool_name = n % 60, jido_instance = n / 60)));
+        (0..3).for_each(|_| drop(info_span!("jido.composer.llm", tokens.prompt = u64::MAX)));
+    });
+    let text = capture.handle().prometheus_text();
+    assert_eq!(text.lines().filter(|line| line.starts_with("jido_composer_tool_calls_total")).count(), 3600);
+    assert_eq!(sum(&text, "gen_ai_client_token_usage_count", &[]), 3.0);
+    provider.force_flush().unwrap();
+    let metered = format!("{:?}", exporter.get_finished_metrics().unwrap());
+    assert!(metered.contains("_other") && !metered.contains("otel.metric.overflow"));
+}

@@ -85,3 +85,20 @@ fn no_payload_is_logged_under_a_filter_that_decides_for_each_event() {
     check(&outside, without_payloads(outside.layer()).with_filter(filter()));
     check(&inside, without_payloads(inside.layer().with_filter(filter())));
 }
+
+#[test]
+fn an_err_event_is_scrubbed_and_hidden_with_its_spans_errors() {
+    #[instrument(name = "jido.composer.tool.fetch", err)]
+    fn fetch() -> Result<(), String> {
+        Err("404 for https://example.com/Oslo?api_key=canary".into())
+    }
+    for (vars, shown) in [
+        (&[][..], "error=404 for https://example.com/Oslo?api_key=__REDACTED__"),
+        (&[("JIDO_REDACT_SENSITIVE", "1")], "error=__REDACTED__"),
+        (&[("JIDO_REDACT_SENSITIVE", "1"), ("JIDO_LOG", "off")], "error=__REDACTED__"),
+    ] {
+        let logs = common::logged(common::builder(vars), || _ = fetch());
+        assert!(logs.with("privacy::logs:")[0].ends_with(shown), "{}", logs.text());
+        assert_absent(&logs.text(), "canary");
+    }
+}

@@ -7,10 +7,12 @@ mod common;
 mod canaries;
 mod logs;
 mod mask;
+mod media;
 mod secrets;
 mod secrets_forms;
 mod secrets_properties;
 mod switches;
+mod untouched;
 
 use common::receiver::Receiver;
 use tracing_jido::Builder;

@@ -75,3 +75,16 @@ fn a_tracer_sees_only_what_privacy_allows() {
     assert_absent(&seen, "canary");
     assert_present(&seen, &["shown", "<masked>"]);
 }
+
+#[test]
+fn the_mask_sees_each_decoded_string_and_the_whole_body() {
+    let mask = |text: &str| text.replace("Søren \"Ås\"", "<name>").replace(r#""seat":12"#, r#""seat":0"#);
+    let escaped = r#"S\u00f8ren \"\u00c5s\""#;
+    let nested = json!(format!(r#"{{"who":"{escaped}"}}"#));
+    let response = format!(
+        r#"{{"seat":12,"{escaped}":1,"choices":[{{"message":{{"content":"{escaped}","tool_calls":[{{"arguments":{nested}}}]}}}}]}}"#
+    );
+    let bytes = sent(common::builder(&[]).with_mask(mask), || _ = info_span!("jido.composer.llm", response));
+    ["øren", "f8ren", ":12"].iter().for_each(|text| assert_absent(&bytes, text));
+    assert_present(&bytes, &[r#""content":"<name>""#, r#""seat":0"#]);
+}

@@ -125,3 +125,19 @@ fn an_instrumented_method_sends_no_key_and_keeps_its_name() {
     let input = span.json("input.value").unwrap();
     assert_eq!((&*span.name, &input["name"], &input["self"]), ("lookup", &json!("Ann"), &Value::Null));
 }
+
+#[test]
+fn a_secret_is_found_across_a_streams_chunks_and_its_span_is_counted() {
+    let capture = common::run(&[], || {
+        info_span!("jido.composer.tool", result = "nothing here");
+        info_span!("jido.composer.tool", pin_password = 99_887_766, token = "canary1x7Qp2Lm9Rt4Vb8Nc3Zk6");
+        let _llm = info_span!("jido.composer.llm").entered();
+        for letter in "export DB_PASSWORD=canary77".chars() {
+            let chunk = json!({"choices": [{"delta": {"content": letter}}]});
+            tracing::info!(name: "jido.composer.llm.chunk", chunk = %chunk);
+        }
+    });
+    let attributes = format!("{:?}", capture.spans().iter().map(|span| &span.attributes).collect::<Vec<_>>());
+    ["canary", "99887766"].iter().for_each(|secret| assert_absent(&attributes, secret));
+    assert_eq!(capture.handle().stats().scrubbed, 2);
+}

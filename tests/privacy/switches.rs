@@ -134,3 +134,14 @@ fn a_hidden_field_is_never_formatted() {
     assert_eq!(count(&[("OPENINFERENCE_HIDE_INPUTS", "1"), ("OPENINFERENCE_HIDE_OUTPUTS", "1")]), 0);
     assert_eq!(count(&[("JIDO_REDACT_SENSITIVE", "1")]), 0);
 }
+
+#[test]
+fn redaction_hides_unrecognised_numbers_too() {
+    let card = 4_111_111_111_111_111_u64;
+    let span = only(&[("JIDO_REDACT_SENSITIVE", "1")], || {
+        let _llm = info_span!("jido.composer.llm", card, share = 0.411111, tokens.total = 7).entered();
+        warn!(card, "declined");
+    });
+    assert_absent(&format!("{:?}", (&span.attributes, &span.events[0].attributes)), "41111");
+    assert_eq!(span.int("llm.token_count.total"), Some(7));
+}

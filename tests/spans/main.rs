@@ -3,8 +3,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod arguments;
+mod attempts;
+mod failures;
 mod instrument;
 mod kinds;
+mod lingering;
+mod other_threads;
 mod stacking;
 mod status;
 mod trees;

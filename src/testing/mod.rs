@@ -17,6 +17,8 @@
 //! assert_eq!(capture.span("forecast").input(), Some(r#"{"city":"Oslo"}"#));
 //! ```
 
+mod following;
+
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -34,6 +36,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use crate::conventions::{self, openinference};
 use crate::export::tree::{self, Row};
 use crate::{Builder, Error, Guard, Handle};
+use following::Following;
 
 /// Collects the spans made under it.
 #[derive(Debug)]
@@ -83,7 +86,11 @@ impl Capture {
 
         let spans = Arc::default();
         let (layer, guard) = builder.without_env().with_exporter(Collector(Arc::clone(&spans))).build()?;
-        Ok(Capture { guard, dispatch: Dispatch::new(tracing_subscriber::registry().with(layer)), spans })
+        Ok(Capture {
+            guard,
+            dispatch: Dispatch::new(Following(tracing_subscriber::registry().with(layer), Default::default())),
+            spans,
+        })
     }
 
     /// Runs `work` under this capture.
@@ -91,8 +98,10 @@ impl Capture {
         dispatcher::with_default(&self.dispatch, work)
     }
 
-    /// Captures this thread's spans until the guard is dropped. In a `#[tokio::test]` that includes spawned
-    /// tasks, as they run on the same thread; any other thread calls this too.
+    /// Captures this thread's spans until the guard is dropped.
+    ///
+    /// Another thread is captured while it is inside a captured span, as a task is that was spawned
+    /// `in_current_span()`. One that enters none has to call this too.
     #[must_use]
     pub fn enter(&self) -> DefaultGuard {
         dispatcher::set_default(&self.dispatch)
@@ -122,7 +131,9 @@ impl Capture {
         match self.spans().into_iter().find(|span| span.name == name) {
             Some(span) => span,
             None if self.guard.stats().seen == 0 => {
-                panic!("no span was made under this capture; it sees only the threads that call `run` or `enter`")
+                panic!(
+                    "no span was made under this capture; it sees only the threads that call `run` or `enter`, or enter one of its spans"
+                )
             }
             None => panic!(
                 "no span is named {name:?}; {} are still open, and these were exported:\n{}",
