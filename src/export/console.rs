@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use opentelemetry::trace::SpanId;
 use rustc_hash::FxHashMap;
 
-use super::queue::{self, Encoded, Mail};
+use super::queue::{self, Mail};
 use super::tree::{self, Row};
 use super::{Destination, Signal};
 use crate::conventions::openinference;
@@ -24,11 +24,10 @@ pub(crate) fn console(allow_colour: bool) -> Destination {
     let has_colour = allow_colour && std::io::stderr().is_terminal();
     let draw = |rows| _ = std::io::stderr().write_all(tree::draw(rows).as_bytes());
     queue::destination(
-        move |span| {
+        move |span, admit| {
             let text = line(span, has_colour);
-            let bytes = text.capacity();
             let row = Row { id: span.context.span_id(), parent: span.parent.id().0, start: span.start, text };
-            Some(Encoded { span: (row, span.run, !matches!(span.parent, Parent::Ours(_))), bytes, is_cut: false })
+            admit(row.text.capacity(), 0).then_some((row, span.run, !matches!(span.parent, Parent::Ours(_))))
         },
         move |mailbox, _| {
             let (mut runs, mut waiting) = (FxHashMap::<SpanId, Vec<Row>>::default(), 0);

@@ -4,16 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use opentelemetry_sdk::trace::SpanExporter;
 
-use super::queue::{self, Encoded, Mail};
+use super::queue::{self, Mail};
 use super::{Destination, Signal, span_data};
 use crate::conventions::ATTRIBUTE_LIMIT;
 use crate::observe::stats::Disposition;
 
 pub(crate) fn exporter(mut exporter: impl SpanExporter + 'static) -> Destination {
     queue::destination(
-        |span| {
+        |span, admit| {
             let span = span_data::of(span, ATTRIBUTE_LIMIT);
-            Some(Encoded { bytes: span_data::bytes(&span), is_cut: span.dropped_attributes_count > 0, span })
+            admit(span_data::bytes(&span), span.dropped_attributes_count).then_some(span)
         },
         move |mailbox, shared| {
             exporter.set_resource(&shared.resource);

@@ -16,26 +16,39 @@ type Gauge = Arc<AtomicUsize>;
 
 pub(crate) struct Memory {
     pub(crate) bound: usize,
-    /// The spans that are not encoded yet: they wait for the worker, or for their run's verdict.
-    unencoded: Gauge,
-    /// The part of that which waits for a verdict.
+    /// The spans that wait for the worker.
+    inbox: Gauge,
+    /// Those that wait for their run's verdict.
     held: Gauge,
     queues: Vec<Gauge>,
 }
 
-/// Bytes that count against the bound until this is dropped.
-pub(crate) struct Charge(Gauge, pub(crate) usize);
+/// The bytes of some spans, which count against the bound until this is dropped.
+///
+/// Spans are counted a few at a time, as a counter that several cores write to costs more than encoding one.
+pub(crate) struct Charge {
+    gauge: Gauge,
+    step: usize,
+    counted: usize,
+    pub(crate) bytes: usize,
+}
 
 impl Charge {
-    fn new(gauge: &Gauge, bytes: usize) -> Charge {
-        gauge.fetch_add(bytes, Relaxed);
-        Charge(gauge.clone(), bytes)
+    pub(crate) fn add(&mut self, bytes: usize) {
+        self.bytes += bytes + OVERHEAD;
+        if self.bytes - self.counted > self.step {
+            self.count();
+        }
+    }
+
+    pub(crate) fn count(&mut self) {
+        self.gauge.fetch_add(self.bytes - std::mem::replace(&mut self.counted, self.bytes), Relaxed);
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Relaxed);
+        self.gauge.fetch_sub(self.counted, Relaxed);
     }
 }
 
@@ -49,11 +62,11 @@ pub(crate) enum Room {
 }
 
 impl Room {
-    /// The last quarter is kept for structure. `elsewhere` is on its way here.
+    /// The last quarter is kept for structure, and the end of that for what is not counted yet. `elsewhere` is on its way here.
     fn of(used: usize, elsewhere: usize, limit: usize) -> Room {
         match used.saturating_add(OVERHEAD) {
             used if used.saturating_add(elsewhere) <= limit - limit / 4 => Room::Whole,
-            used if used <= limit => Room::Structure,
+            used if used <= limit - limit / 16 => Room::Structure,
             _ => Room::None,
         }
     }
@@ -62,39 +75,55 @@ impl Room {
 impl Memory {
     pub(crate) fn new(bound: usize, destinations: usize) -> Memory {
         let queues = std::iter::repeat_with(Gauge::default).take(destinations).collect();
-        Memory { bound, unencoded: Gauge::default(), held: Gauge::default(), queues }
+        Memory { bound, inbox: Gauge::default(), held: Gauge::default(), queues }
     }
 
     fn queued(&self) -> usize {
         self.queues.iter().map(|queue| queue.load(Relaxed)).sum()
     }
 
+    pub(crate) fn held(&self) -> usize {
+        self.held.load(Relaxed)
+    }
+
+    fn unencoded(&self) -> usize {
+        self.inbox.load(Relaxed) + self.held()
+    }
+
     pub(crate) fn used(&self) -> usize {
-        self.unencoded.load(Relaxed) + self.queued()
+        self.unencoded() + self.queued()
     }
 
-    /// Unencoded spans may have whatever the queues leave.
+    /// Spans that are not encoded yet may have whatever the queues leave.
     pub(crate) fn room(&self, bytes: usize) -> Room {
-        Room::of(self.unencoded.load(Relaxed) + bytes, 0, self.bound.saturating_sub(self.queued()))
-    }
-
-    pub(crate) fn charge(&self, bytes: usize) -> Charge {
-        Charge::new(&self.unencoded, bytes + OVERHEAD)
-    }
-
-    /// Counts a charged span as held. Also returns how much is held in all runs together.
-    pub(crate) fn hold(&self, bytes: usize) -> (Charge, usize) {
-        (Charge::new(&self.held, bytes), self.held.load(Relaxed))
+        Room::of(self.unencoded() + bytes, 0, self.bound.saturating_sub(self.queued()))
     }
 
     pub(super) fn room_in(&self, queue: usize, bytes: usize) -> Room {
-        let [coming, share] = [self.unencoded.load(Relaxed), self.bound].map(|all| all / self.queues.len());
+        let [coming, share] = [self.unencoded(), self.bound].map(|all| all / self.queues.len());
         Room::of(self.queues[queue].load(Relaxed) + bytes, coming, share)
     }
 
-    pub(super) fn charge_in(&self, queue: usize, bytes: usize) -> Charge {
-        Charge::new(&self.queues[queue], bytes + OVERHEAD)
+    /// How many bytes of spans are counted, and given back, together.
+    pub(crate) fn step(&self) -> usize {
+        (self.bound / 1024).min(64 << 10)
     }
+
+    /// An empty charge for spans at this place.
+    pub(crate) fn charge(&self, place: Place) -> Charge {
+        let (gauge, step) = match place {
+            Place::Inbox => (&self.inbox, self.step()),
+            Place::Held => (&self.held, 0),
+            Place::Queue(index) => (&self.queues[index], self.step()),
+        };
+        Charge { gauge: gauge.clone(), step, counted: 0, bytes: 0 }
+    }
+}
+
+pub(crate) enum Place {
+    Inbox,
+    Held,
+    Queue(usize),
 }
 
 /// The latest start of a span that was let in. Its ancestors are let in even past the bound, or it would be an

@@ -6,6 +6,7 @@ mod memory;
 #[cfg(any(feature = "http", feature = "grpc"))]
 mod otlp;
 mod queue;
+mod receipt;
 mod retry_timer;
 pub(crate) mod span_data;
 pub(crate) mod tree;
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 
 pub(crate) use console::console;
 pub(crate) use exporter::exporter;
-pub(crate) use memory::{Charge, LastAdmitted, Memory, Room};
+pub(crate) use memory::{Charge, LastAdmitted, Memory, Place, Room};
 pub(crate) use queue::{Queue, Queues, Signal};
 pub(crate) use retry_timer::RetryTimer;
 

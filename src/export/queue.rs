@@ -1,26 +1,23 @@
 //! Each destination's queue of encoded spans.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
-use super::{Charge, Destination, LastAdmitted, Room, Shared};
+use smallvec::SmallVec;
+
+pub(super) use super::receipt::Receipt;
+use super::receipt::{Group, Outcome};
+use super::{Charge, Destination, LastAdmitted, Place, Room, Shared};
+use crate::Error;
 use crate::conventions::ATTRIBUTE_LIMIT;
 use crate::model::Loss;
+use crate::observe::diagnostics;
 use crate::observe::stats::Disposition;
 use crate::raw::{RawSpan, Response};
 use crate::redact::Redacted;
 
 /// Spans go to a destination's thread at the end of each round, or once this many bytes of them are ready.
 const BATCH: usize = 3 << 20;
-
-/// A span in the form in which it waits.
-pub(super) struct Encoded<T> {
-    pub(super) span: T,
-    /// The memory that it holds.
-    pub(super) bytes: usize,
-    /// Attributes were left out.
-    pub(super) is_cut: bool,
-}
 
 pub(super) enum Mail<T> {
     Spans(Vec<(T, Receipt)>),
@@ -34,155 +31,157 @@ pub(crate) enum Signal {
     Shutdown(#[allow(dead_code, reason = "only dropped")] mpsc::Sender<()>),
 }
 
-/// The worker's end of a queue.
+/// Tells whether there is room for an encoded span, given its bytes and how many attributes it left out.
+pub(super) type Admit<'a> = &'a mut dyn FnMut(usize, u32) -> bool;
+
+/// The part of a queue that knows the form in which its spans wait.
 pub(crate) trait Queue: Send {
-    /// Encodes a span, unless it is not for this destination, and queues it if `admit` takes that many bytes.
-    fn offer(&mut self, span: &Redacted<'_>, admit: &mut dyn FnMut(usize, bool) -> Option<Receipt>);
-    /// Passes on the spans that are ready, and then `signal`.
-    fn post(&mut self, signal: Option<Signal>);
+    /// Encodes a span and keeps it, if it is for this destination and `admit` takes it.
+    fn offer(&mut self, span: &Redacted<'_>, admit: Admit<'_>);
+    /// Passes on the spans that were kept, each with its receipt, and then `signal`.
+    fn post(&mut self, receipts: Vec<Receipt>, signal: Option<Signal>);
 }
 
 struct Channel<T, E> {
     encode: E,
-    ready: Vec<(T, Receipt)>,
-    bytes: usize,
+    kept: Vec<T>,
     mail: mpsc::Sender<Mail<T>>,
 }
 
 /// A destination that `encode`s on the worker, and has a thread to `send` on until it is told to shut down.
 pub(super) fn destination<T: Send + 'static>(
-    encode: impl FnMut(&Redacted<'_>) -> Option<Encoded<T>> + Send + 'static,
+    encode: impl FnMut(&Redacted<'_>, Admit<'_>) -> Option<T> + Send + 'static,
     send: impl FnOnce(mpsc::Receiver<Mail<T>>, &Shared) + Send + 'static,
 ) -> Destination {
     Box::new(|shared| {
         let ((mail, mailbox), shared) = (mpsc::channel(), shared.clone());
-        crate::observe::diagnostics::spawn("jido-sender", move || send(mailbox, &shared))?;
-        Ok(Box::new(Channel { encode, ready: Vec::new(), bytes: 0, mail }))
+        diagnostics::spawn("jido-sender", move || send(mailbox, &shared))?;
+        Ok(Box::new(Channel { encode, kept: Vec::new(), mail }))
     })
 }
 
-impl<T: Send, E: FnMut(&Redacted<'_>) -> Option<Encoded<T>> + Send> Queue for Channel<T, E> {
-    fn offer(&mut self, span: &Redacted<'_>, admit: &mut dyn FnMut(usize, bool) -> Option<Receipt>) {
-        let Some(Encoded { span, bytes, is_cut }) = (self.encode)(span) else { return };
-        let Some(receipt) = admit(bytes, is_cut) else { return };
-        self.ready.push((span, receipt));
-        self.bytes += bytes;
-        if self.bytes >= BATCH {
-            self.post(None);
-        }
+impl<T: Send, E: FnMut(&Redacted<'_>, Admit<'_>) -> Option<T> + Send> Queue for Channel<T, E> {
+    fn offer(&mut self, span: &Redacted<'_>, admit: Admit<'_>) {
+        self.kept.extend((self.encode)(span, admit));
     }
 
-    fn post(&mut self, signal: Option<Signal>) {
-        if !self.ready.is_empty() {
-            self.bytes = 0;
-            _ = self.mail.send(Mail::Spans(self.ready.drain(..).collect()));
-        }
-        signal.into_iter().for_each(|signal| _ = self.mail.send(Mail::Signal(signal)));
+    fn post(&mut self, receipts: Vec<Receipt>, signal: Option<Signal>) {
+        let spans = (!receipts.is_empty()).then(|| Mail::Spans(std::mem::take(&mut self.kept).into_iter().zip(receipts).collect()));
+        spans.into_iter().chain(signal.map(Mail::Signal)).for_each(|mail| _ = self.mail.send(mail));
     }
 }
 
-/// What became of one span at all its destinations. It is counted when the last is done with it.
-struct Outcome {
-    shared: Arc<Shared>,
-    /// The worst [`Disposition`] and [`Loss`] so far.
-    disposition: AtomicU8,
-    loss: AtomicU8,
+/// A queue, and the accounts of the spans that it has not passed on yet.
+struct Outbox {
+    queue: Box<dyn Queue>,
+    index: usize,
+    last_admitted: LastAdmitted,
+    receipts: Vec<Receipt>,
+    bytes: usize,
+    /// The spans that will make the next [`Group`], and their bytes.
+    ungrouped: Vec<(Loss, Option<Arc<Outcome>>)>,
+    charge: Charge,
 }
 
-impl Drop for Outcome {
-    fn drop(&mut self) {
-        let disposition = Disposition::ALL[usize::from(*self.disposition.get_mut())];
-        self.shared.counters.ended(disposition, Loss::ALL[usize::from(*self.loss.get_mut())]);
+impl Outbox {
+    fn group(&mut self, shared: &Arc<Shared>) {
+        let mut charge = std::mem::replace(&mut self.charge, shared.memory.charge(Place::Queue(self.index)));
+        charge.count();
+        self.bytes += charge.bytes;
+        let group = Group::new(shared, charge);
+        self.receipts.extend(self.ungrouped.drain(..).map(|(loss, outcome)| Receipt::new(&group, loss, outcome)));
     }
-}
 
-/// A queued span's claim on memory and on the counts. Dropping it gives up the one and settles the other.
-pub(crate) struct Receipt {
-    outcome: Arc<Outcome>,
-    pub(super) disposition: Disposition,
-    pub(super) loss: Loss,
-    _charge: Charge,
-}
-
-impl Receipt {
-    pub(super) fn settle(mut self, disposition: Disposition) {
-        self.disposition = disposition;
-    }
-}
-
-impl Drop for Receipt {
-    fn drop(&mut self) {
-        self.outcome.disposition.fetch_max(self.disposition as u8, Relaxed);
-        self.outcome.loss.fetch_max(self.loss as u8, Relaxed);
+    fn post(&mut self, shared: &Arc<Shared>, signal: Option<Signal>) {
+        self.group(shared);
+        self.queue.post(std::mem::take(&mut self.receipts), signal);
+        self.bytes = 0;
     }
 }
 
 /// The worker's end of all queues.
 pub(crate) struct Queues {
     shared: Arc<Shared>,
-    queues: Vec<(Box<dyn Queue>, LastAdmitted)>,
+    outboxes: Vec<Outbox>,
 }
 
 impl Queues {
-    pub(crate) fn start(destinations: Vec<Destination>, shared: &Arc<Shared>) -> Result<Queues, crate::Error> {
-        let queues = destinations.into_iter().map(|start| Ok((start(shared)?, LastAdmitted::default())));
-        Ok(Queues { queues: queues.collect::<Result<_, _>>()?, shared: shared.clone() })
+    pub(crate) fn start(destinations: Vec<Destination>, shared: &Arc<Shared>) -> Result<Queues, Error> {
+        let outboxes = destinations.into_iter().enumerate().map(|(index, start)| {
+            let (last_admitted, receipts, bytes, ungrouped) = Default::default();
+            let charge = shared.memory.charge(Place::Queue(index));
+            Ok(Outbox { queue: start(shared)?, index, last_admitted, receipts, bytes, ungrouped, charge })
+        });
+        Ok(Queues { outboxes: outboxes.collect::<Result<_, _>>()?, shared: shared.clone() })
     }
 
     pub(crate) fn post(&mut self, signal: Option<&Signal>) {
-        self.queues.iter_mut().for_each(|(queue, _)| queue.post(signal.cloned()));
+        self.outboxes.iter_mut().for_each(|outbox| outbox.post(&self.shared, signal.cloned()));
     }
 
     /// Queues a span for every destination: whole where there is room, and else without its content.
     ///
     /// `so_far` is what became of it in the host's layer.
-    pub(crate) fn push(
-        &mut self,
-        (raw, mut charge): (&mut RawSpan, Option<Charge>),
-        mut response: Option<Response<'_>>,
-        so_far: Disposition,
-    ) {
-        let (shared, seniority, mut outcome) = (&self.shared, raw.seniority(), None);
-        let mut wanting: smallvec::SmallVec<[usize; 4]> = (0..self.queues.len()).collect();
-        for needs in [Room::Whole, Room::Structure] {
-            if needs == Room::Structure {
-                raw.shed();
-            } else if wanting.iter().all(|index| shared.memory.room_in(*index, 0) == Room::None) {
-                continue;
-            }
-            shared.redact(raw, response.take(), |span| {
-                let outcome: &Arc<Outcome> = outcome.get_or_insert_with(|| {
-                    span.is_scrubbed.then(|| shared.counters.scrubbed());
-                    Arc::new(Outcome { shared: shared.clone(), disposition: (so_far as u8).into(), loss: 0.into() })
-                });
-                wanting.retain(|index| {
-                    let ((queue, last_admitted), mut wants_less) = (&mut self.queues[*index], false);
-                    queue.offer(span, &mut |bytes, is_cut| {
-                        drop(charge.take());
-                        let room = shared.memory.room_in(*index, bytes);
-                        wants_less = needs == Room::Whole && room != Room::Whole;
-                        if wants_less {
-                            return None;
-                        } else if !last_admitted.admits(seniority, room) {
-                            shared.warn_of_memory(Room::None);
-                            outcome.disposition.fetch_max(Disposition::QueueFull as u8, Relaxed);
-                            return None;
-                        } else if span.loss == Loss::Shed {
-                            shared.warn_of_memory(Room::Structure);
-                        } else if is_cut {
-                            shared.warn_of_cut(|| format!("a span has more than {ATTRIBUTE_LIMIT} attributes"));
-                        }
-                        let loss = span.loss.max(if is_cut { Loss::Cut } else { Loss::None });
-                        let _charge = shared.memory.charge_in(*index, bytes);
-                        // A span that its destination drops without a word has failed.
-                        Some(Receipt { outcome: outcome.clone(), disposition: Disposition::Failed, loss, _charge })
-                    });
-                    wants_less
-                });
-            });
-            if wanting.is_empty() {
-                break;
+    pub(crate) fn push(&mut self, raw: &mut RawSpan, response: Option<Response<'_>>, so_far: Disposition) {
+        let Queues { shared, outboxes } = self;
+        let mut offers = Offers { seniority: raw.seniority(), taken: SmallVec::new(), worst: so_far };
+        let mut wanting: SmallVec<[&mut Outbox; 4]> = outboxes.iter_mut().collect();
+        if wanting.iter().any(|outbox| shared.memory.room_in(outbox.index, 0) != Room::None) {
+            shared.redact(raw, response, |span| wanting.retain(|to| !offers.make(span, to, Room::Whole, shared)));
+        }
+        if !wanting.is_empty() {
+            raw.shed();
+            shared.redact(raw, None, |span| wanting.retain(|to| !offers.make(span, to, Room::Structure, shared)));
+        }
+        drop(wanting);
+        if raw.is_scrubbed {
+            shared.counters.scrubbed();
+        }
+        // The usual span has one destination, and its receipt alone says what became of it.
+        let is_alone = offers.taken.len() == 1 && offers.worst <= Disposition::Exported;
+        let outcome = (!is_alone).then(|| Outcome::new(shared, offers.worst));
+        for (index, loss) in offers.taken {
+            let outbox = &mut outboxes[index];
+            outbox.ungrouped.push((loss, outcome.clone()));
+            if outbox.bytes + outbox.charge.bytes >= BATCH {
+                outbox.post(shared, None);
+            } else if outbox.charge.bytes > shared.memory.step() {
+                outbox.group(shared);
             }
         }
+    }
+}
+
+/// What comes of offering one span to the queues.
+struct Offers {
+    seniority: (Instant, bool),
+    /// The queues that took it, and what it lost on the way.
+    taken: SmallVec<[(usize, Loss); 4]>,
+    worst: Disposition,
+}
+
+impl Offers {
+    /// Returns `false` if the queue has less room than the span `needs`, so that a smaller one is worth offering.
+    fn make(&mut self, span: &Redacted<'_>, to: &mut Outbox, needs: Room, shared: &Shared) -> bool {
+        let mut is_final = true;
+        to.queue.offer(span, &mut |bytes, dropped_attributes| {
+            let room = shared.memory.room_in(to.index, bytes);
+            is_final = needs != Room::Whole || room == Room::Whole;
+            if !is_final {
+                return false;
+            } else if !to.last_admitted.admits(self.seniority, room) {
+                shared.warn_of_memory(Room::None);
+                self.worst = Disposition::QueueFull;
+                return false;
+            } else if span.loss == Loss::Shed {
+                shared.warn_of_memory(Room::Structure);
+            } else if dropped_attributes > 0 {
+                shared.warn_of_cut(|| format!("a span has more than {ATTRIBUTE_LIMIT} attributes"));
+            }
+            to.charge.add(bytes);
+            self.taken.push((to.index, span.loss.max(if dropped_attributes > 0 { Loss::Cut } else { Loss::None })));
+            true
+        });
+        is_final
     }
 }

@@ -215,7 +215,3 @@ pub(crate) enum Loss {
     /// All content.
     Shed,
 }
-
-impl Loss {
-    pub(crate) const ALL: [Loss; 3] = [Loss::None, Loss::Cut, Loss::Shed];
-}

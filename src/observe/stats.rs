@@ -55,12 +55,7 @@ pub(crate) enum Disposition {
     Shutdown,
 }
 
-impl Disposition {
-    pub(crate) const ALL: [Disposition; 6] =
-        [Self::Filtered, Self::Exported, Self::QueueFull, Self::Rejected, Self::Failed, Self::Shutdown];
-}
-
-const SEEN: usize = Disposition::ALL.len();
+const SEEN: usize = Disposition::Shutdown as usize + 1;
 const CLOSED: usize = SEEN + 1;
 const CUT: usize = SEEN + 2;
 const SHED: usize = SEEN + 3;

@@ -7,8 +7,9 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use tracing::Dispatch;
 
+use super::block::Block;
 use super::settle::Ticket;
-use crate::export::Signal;
+use crate::export::{Memory, Signal};
 use crate::raw::Stream;
 use crate::run::Closed;
 use crate::util::ids::SHARDS;
@@ -25,13 +26,10 @@ pub(crate) enum Command {
     Signal(Signal),
 }
 
-/// A closed span, with its ticket if it has yet to be settled.
-pub(super) type Job = (Closed, Option<Ticket>);
-
-/// The jobs of some runs, in order.
+/// The closed spans of some runs, in order.
 #[derive(Default)]
 struct Shard {
-    jobs: Vec<Job>,
+    blocks: Vec<Block>,
     bytes: usize,
 }
 
@@ -53,11 +51,17 @@ impl Inbox {
         _ = self.commands.send(command);
     }
 
-    pub(super) fn push(&self, shard: usize, job: Job) {
+    /// A span comes with its ticket if it has yet to be settled.
+    pub(super) fn push(&self, shard: usize, closed: Closed, ticket: Option<Ticket>, memory: &Memory) {
         let mut shard = self.shards[shard].lock();
         let before = shard.bytes;
-        shard.bytes += job.0.charge.as_ref().map_or(0, |charge| charge.1);
-        shard.jobs.push(job);
+        shard.bytes += closed.bytes;
+        if shard.blocks.last().is_none_or(|block| block.is_full(memory)) {
+            shard.blocks.push(Block::new(memory));
+        }
+        if let Some(block) = shard.blocks.last_mut() {
+            block.push(closed, ticket);
+        }
         let has_filled = before < WAKE_AT && shard.bytes >= WAKE_AT;
         drop(shard);
         if has_filled { self.command(Command::Wake) } else { self.wake_if_idle() }
@@ -74,8 +78,11 @@ impl Inbox {
     }
 
     /// Empties the shards. Returns whether any held something.
-    pub(super) fn drain(&self, mut take: impl FnMut(Job)) -> bool {
-        let taken = self.shards.iter().map(|shard| std::mem::take(&mut *shard.lock()).jobs);
-        taken.flatten().map(&mut take).count() > 0
+    pub(super) fn drain(&self, mut take: impl FnMut(Closed, Option<Ticket>)) -> bool {
+        let taken = self.shards.iter().map(|shard| std::mem::take(&mut *shard.lock()).blocks);
+        taken.flatten().fold(false, |_, block| {
+            block.unpack(&mut take);
+            true
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! What happens to a span once it closes: it is settled, told of, and routed.
 
+mod block;
 mod inbox;
 mod lingering;
 mod settle;

@@ -33,7 +33,7 @@ impl Pipeline {
     pub(crate) fn finish(&self, span: OpenSpan) {
         let OpenSpan { id, raw, run, node, host_span, level, has_left: false, .. } = span else { return };
         self.shared.counters.closed();
-        let (mut closed, ticket) = (Closed { raw, host_span, charge: None }, Ticket { id, run, node, level });
+        let (mut closed, ticket) = (Closed { raw, host_span, bytes: 0 }, Ticket { id, run, node, level });
         // Tracers and the host's layer need the span now, on this thread.
         let inbox = self.inbox().filter(|_| self.tracers.is_none() && self.bridge.is_none());
         let run = &ticket.run;
@@ -43,7 +43,7 @@ impl Pipeline {
         {
             run.deferred.fetch_add(1, Ordering::Relaxed);
             run.subscriber.get_or_init(|| self.shared.diagnostics.subscriber());
-            return inbox.push(run.shard, (closed, Some(ticket)));
+            return inbox.push(run.shard, closed, Some(ticket), &self.shared.memory);
         }
         self.settle(closed, ticket, None);
     }
@@ -51,15 +51,15 @@ impl Pipeline {
     /// Makes room for a span to wait, at the price of its content if memory is nearly full.
     fn admit(&self, closed: &mut Closed, run: &Run) -> bool {
         let (memory, raw) = (&self.shared.memory, &mut closed.raw);
-        let (was_admitted, mut bytes) = (closed.charge.take().is_some(), raw.bytes());
+        let mut bytes = raw.bytes();
         let mut room = memory.room(bytes);
         if room != Room::Whole {
             raw.shed();
             bytes = raw.bytes();
             room = memory.room(bytes);
         }
-        let is_admitted = run.last_admitted.admits(raw.seniority(), room) || was_admitted;
-        closed.charge = is_admitted.then(|| memory.charge(bytes));
+        let is_admitted = run.last_admitted.admits(raw.seniority(), room);
+        closed.bytes = if is_admitted { bytes } else { 0 };
         is_admitted
     }
 
@@ -112,7 +112,7 @@ impl Pipeline {
     fn release(&self, mut tree: MutexGuard<'_, Tree>, run: &Run, mut queues: Option<&mut Queues>) {
         if let Some((verdict, held)) = tree.release() {
             drop(tree);
-            held.into_iter().for_each(|(held, _)| self.route(held, verdict, None, run, queues.as_deref_mut()));
+            held.into_iter().for_each(|held| self.route(held, verdict, None, run, queues.as_deref_mut()));
         }
     }
 
@@ -141,8 +141,8 @@ impl Pipeline {
         }
         match (queues, self.inbox()) {
             (Some(queues), _) => self.enqueue(closed, response, queues),
-            (_, Some(inbox)) if closed.charge.is_some() || self.admit(&mut closed, run) => {
-                inbox.push(run.shard, (closed, None))
+            (_, Some(inbox)) if closed.bytes > 0 || self.admit(&mut closed, run) => {
+                inbox.push(run.shard, closed, None, &self.shared.memory)
             }
             (_, Some(_)) => self.drop_for_want_of_room(),
             (_, None) => self.lose_to_fork(),
@@ -151,7 +151,7 @@ impl Pipeline {
 
     pub(super) fn enqueue(&self, mut closed: Closed, response: Option<Response<'_>>, queues: &mut Queues) {
         let so_far = if self.bridge.is_some() { Disposition::Exported } else { Disposition::Filtered };
-        queues.push((&mut closed.raw, closed.charge), response, so_far);
+        queues.push(&mut closed.raw, response, so_far);
     }
 
     #[cold]

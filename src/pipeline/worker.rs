@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 use tracing::{Dispatch, Level, Metadata};
 
-use super::inbox::{Command, Job};
+use super::inbox::Command;
+use super::settle::Ticket;
 use super::{Pipeline, lingering};
 use crate::config::Setup;
 use crate::export::{Queues, Signal};
 use crate::model::Loss;
 use crate::observe::diagnostics::Topic;
 use crate::observe::stats::Disposition;
+use crate::run::Closed;
 use crate::schema::metadata;
 
 /// The time between rounds while spans keep coming.
@@ -50,11 +52,11 @@ impl Worker<'_> {
                 next_check = Instant::now() + lingering::CHECK_EVERY;
                 _ = catch_unwind(AssertUnwindSafe(|| pipeline.send_lingering()));
             }
-            let mut is_busy = inbox.drain(|job| worker.take(job));
+            let mut is_busy = inbox.drain(|closed, ticket| worker.take(closed, ticket));
             if !is_busy {
                 // Set before a second look, so that a span pushed after that look wakes us.
                 inbox.set_idle(true);
-                is_busy = inbox.drain(|job| worker.take(job));
+                is_busy = inbox.drain(|closed, ticket| worker.take(closed, ticket));
             }
             if is_busy {
                 inbox.set_idle(false);
@@ -69,7 +71,7 @@ impl Worker<'_> {
         }
     }
 
-    fn take(&mut self, (closed, ticket): Job) {
+    fn take(&mut self, closed: Closed, ticket: Option<Ticket>) {
         let (pipeline, run) = (self.pipeline, ticket.as_ref().map(|ticket| ticket.run.clone()));
         let process = || match ticket {
             Some(ticket) => pipeline.settle(closed, ticket, Some(&mut self.queues)),

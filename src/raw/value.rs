@@ -121,6 +121,10 @@ impl Fields {
         Fields { list: Vec::with_capacity(capacity), meanings: 0 }
     }
 
+    pub(crate) fn from_unique(list: Vec<Field>) -> Fields {
+        Fields { meanings: list.iter().fold(0, |meanings, field| meanings | field.role.meaning.bit()), list }
+    }
+
     /// Whether any of these meanings has a field.
     #[inline]
     pub(crate) fn has_any<const N: usize>(&self, meanings: [Meaning; N]) -> bool {
@@ -143,7 +147,7 @@ impl Fields {
 
     pub(crate) fn retain(&mut self, keep: impl FnMut(&mut Field) -> bool) {
         self.list.retain_mut(keep);
-        self.meanings = self.list.iter().fold(0, |meanings, field| meanings | field.role.meaning.bit());
+        *self = Fields::from_unique(std::mem::take(&mut self.list));
     }
 
     pub(crate) fn iter(&self) -> std::slice::Iter<'_, Field> {

@@ -31,8 +31,6 @@ pub(crate) struct Redacted<'a> {
     span: Span<'a>,
     /// A field that should have held JSON.
     pub(crate) unreadable: Option<&'static str>,
-    /// A secret in it was replaced.
-    pub(crate) is_scrubbed: bool,
 }
 
 impl<'a> Deref for Redacted<'a> {
@@ -62,7 +60,7 @@ impl Redactor {
         let mut span = read::span(raw, &trees);
         lists::hide(raw.privacy, raw.kind, &mut span.content);
         self.mask.iter().for_each(|mask| mask.apply_to_all(&mut span.content));
-        with(&Redacted { span, unreadable: trees.unreadable, is_scrubbed: raw.is_scrubbed })
+        with(&Redacted { span, unreadable: trees.unreadable })
     }
 
     /// At most `max` characters of `text`, as they may stand outside a span: in a log line or a metric's label.
@@ -123,21 +121,21 @@ impl Redactor {
             field.value = Value::Hidden;
             return true;
         }
-        let mut replace = |edit: &dyn Fn(&str) -> Option<String>| {
-            field.value.str().and_then(edit).map(|edited| field.value = edited.as_str().into()).is_some()
-        };
-        replace(&|text| media::without_large(text, privacy.image_limit as usize));
-        replace(&|text| {
-            memchr::memchr2(0, b'\\', text.as_bytes())?;
-            let mended =
-                json::candidate(text).and_then(|_| json::mended(text)).filter(|text| json::parse(text).is_some());
-            let has_nul = memchr::memchr(0, text.as_bytes()).is_some();
-            if has_nul { Some(mended.as_deref().unwrap_or(text).replace('\0', "\u{fffd}")) } else { mended }
-        });
-        replace(&|text| match self.secrets.scrub_field(field.name, text) {
-            Text::Owned(scrubbed) => Some(scrubbed),
-            Text::Borrowed(same) => (same.len() != text.len()).then(|| same.to_owned()),
-        })
+        let Some(text) = field.value.str() else { return false };
+        let mut text = media::without_large(text, privacy.image_limit as usize).map_or(Text::from(text), Text::from);
+        if memchr::memchr(0, text.as_bytes()).is_some() {
+            text = text.replace('\0', "\u{fffd}").into();
+        }
+        let mended = json::candidate(&text).and_then(|_| json::mended(&text)).filter(|text| json::parse(text).is_some());
+        let text = mended.map_or(text, Text::from);
+        // The names that we know say nothing of secrets.
+        let is_users_name = field.role.meaning.class() == Class::Unknown;
+        let scrubbed = if is_users_name { self.secrets.scrub_field(field.name, &text) } else { self.secrets.scrub(&text) };
+        let has_secret = matches!(scrubbed, Text::Owned(_));
+        if has_secret || matches!(text, Text::Owned(_)) {
+            field.value = Value::from(&*scrubbed);
+        }
+        has_secret
     }
 }
 

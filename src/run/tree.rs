@@ -10,7 +10,7 @@ use super::interest::{self, Reason};
 use super::totals::{Summary, Totals};
 use crate::bridge::HostSpan;
 use crate::config::Policy;
-use crate::export::{Charge, Memory};
+use crate::export::{Charge, Memory, Place};
 use crate::raw::{Inherited, RawSpan, Value};
 use crate::schema::{Kind, Meaning};
 
@@ -44,8 +44,8 @@ pub(crate) enum Action {
 pub(crate) struct Closed {
     pub(crate) raw: Box<RawSpan>,
     pub(crate) host_span: Option<Arc<HostSpan>>,
-    /// Present while it counts against the memory bound.
-    pub(crate) charge: Option<Charge>,
+    /// Its size, once there is room for it to wait.
+    pub(crate) bytes: usize,
 }
 
 #[derive(Default)]
@@ -69,8 +69,7 @@ struct Node {
 pub(crate) struct Tree {
     nodes: SlotMap<NodeKey, Node>,
     pub(crate) keep: Keep,
-    held: Vec<(Closed, Charge)>,
-    held_bytes: usize,
+    held: Option<(Vec<Closed>, Charge)>,
     /// What the top span inherits from a run around it that is in another trace.
     outer: Option<Arc<Inherited>>,
     /// How often an inherited field was recorded after descendants had taken their copy.
@@ -79,7 +78,7 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub(super) fn new(keep: Keep, outer: Option<Arc<Inherited>>) -> Tree {
-        Tree { nodes: SlotMap::with_capacity_and_key(4), keep, held: Vec::new(), held_bytes: 0, outer, version: 0 }
+        Tree { nodes: SlotMap::with_capacity_and_key(4), keep, held: None, outer, version: 0 }
     }
 
     pub(crate) fn open(
@@ -222,18 +221,18 @@ impl Tree {
     }
 
     pub(crate) fn hold(&mut self, closed: Closed, memory: &Memory) {
-        let (charge, all_held) = memory.hold(closed.charge.as_ref().map_or(0, |charge| charge.1));
-        self.held_bytes += charge.1;
-        self.held.push((closed, charge));
-        let is_too_much = self.held_bytes > memory.bound / HOLD_SHARE || all_held > memory.bound / ALL_HELD_SHARE;
+        let (held, charge) = self.held.get_or_insert_with(|| (Vec::new(), memory.charge(Place::Held)));
+        charge.add(closed.bytes);
+        held.push(closed);
+        let is_too_much = charge.bytes > memory.bound / HOLD_SHARE || memory.held() > memory.bound / ALL_HELD_SHARE;
         if is_too_much && self.keep != Keep::No {
             self.keep = Keep::Yes;
         }
     }
 
     /// The spans that were held, once the run has its verdict, and what becomes of them.
-    pub(crate) fn release(&mut self) -> Option<(Action, Vec<(Closed, Charge)>)> {
+    pub(crate) fn release(&mut self) -> Option<(Action, Vec<Closed>)> {
         let action = self.action(true);
-        (action != Action::Hold && !self.held.is_empty()).then(|| (action, std::mem::take(&mut self.held)))
+        self.held.take_if(|_| action != Action::Hold).map(|(held, _)| (action, held))
     }
 }

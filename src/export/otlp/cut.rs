@@ -12,7 +12,7 @@ use crate::util::text::{self, CUT_MARK};
 const LIMITS: [usize; 4] = [1 << 20, 128 << 10, 8 << 10, 256];
 
 /// The span at the first limit that takes something from it.
-pub(super) fn smaller(encoded: &[u8]) -> Option<Box<[u8]>> {
+pub(super) fn smaller(encoded: &[u8]) -> Option<prost::bytes::Bytes> {
     let mut span = Span::decode(encoded).ok()?;
     LIMITS.into_iter().find(|limit| cut(&mut span, *limit))?;
     if !span.attributes.iter().any(|attribute| attribute.key == CONTENT) {

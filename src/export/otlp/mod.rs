@@ -58,13 +58,13 @@ pub(super) enum Answer {
     Failed(String),
 }
 
-type Queued = (Box<[u8]>, Receipt);
+type Queued = (prost::bytes::Bytes, Receipt);
 
 pub(super) fn destination<T: Transport>(endpoint: Endpoint) -> Result<Destination, Error> {
-    let (transport, is_phoenix, mut buffer) = (T::new(&endpoint)?, endpoint.is_phoenix, Vec::new());
+    let (transport, is_phoenix, mut buffer) = (T::new(&endpoint)?, endpoint.is_phoenix, protobuf::Encoder::default());
     Ok(queue::destination(
         // The host's own exporter reads the same `OTEL_EXPORTER_OTLP_*` variables.
-        move |span| (is_phoenix || !span.host_holds).then(|| protobuf::span(span, is_phoenix, &mut buffer)),
+        move |span, admit| (is_phoenix || !span.host_holds).then(|| buffer.encode(span, is_phoenix, admit))?,
         |mailbox, shared| {
             Sender { endpoint, transport, envelope: Envelope::new(&shared.resource), shared }.run(&mailbox)
         },
@@ -79,7 +79,7 @@ struct Sender<'s, T> {
 }
 
 impl<T: Transport> Sender<'_, T> {
-    fn run(mut self, mailbox: &mpsc::Receiver<Mail<Box<[u8]>>>) {
+    fn run(mut self, mailbox: &mpsc::Receiver<Mail<prost::bytes::Bytes>>) {
         let (mut request, mut bytes) = (Vec::new(), 0);
         // What piled up during the last request goes together.
         while let Some(mail) = mailbox.try_recv().ok().or_else(|| {

@@ -8,10 +8,11 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{SpanFlags, span::SpanKind, status::StatusCode};
 use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
 use prost::Message;
-use prost::encoding::{self, WireType, encode_key, encode_varint, encoded_len_varint};
+use prost::bytes::{Bytes, BytesMut};
+use prost::encoding::{self, WireType, encode_varint, encoded_len_varint};
 
 use crate::conventions::{self, ATTRIBUTE_LIMIT, Sink};
-use crate::export::queue::Encoded;
+use crate::export::queue::Admit;
 use crate::export::span_data::SCOPE;
 use crate::model::{Parent, Scalar, Status};
 use crate::redact::Redacted;
@@ -21,18 +22,21 @@ fn framed(len: usize) -> usize {
     1 + encoded_len_varint(len as u64) + len
 }
 
-fn header(out: &mut Vec<u8>, field: u32, len: usize) {
-    encode_key(field, WireType::LengthDelimited, out);
-    encode_varint(len as u64, out);
+#[inline]
+fn header(out: &mut Vec<u8>, field: u8, len: usize) {
+    // All these fields have a tag of one byte, and most a length of one.
+    out.push(field << 3 | WireType::LengthDelimited as u8);
+    if len < 0x80 { out.push(len as u8) } else { encode_varint(len as u64, out) }
 }
 
-fn bytes(out: &mut Vec<u8>, field: u32, bytes: impl AsRef<[u8]>) {
+#[inline]
+fn bytes(out: &mut Vec<u8>, field: u8, bytes: impl AsRef<[u8]>) {
     header(out, field, bytes.as_ref().len());
     out.extend_from_slice(bytes.as_ref());
 }
 
 /// A message that is rare or small enough to be written aside first.
-fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
+fn nested(out: &mut Vec<u8>, field: u8, write: impl FnOnce(&mut Vec<u8>)) {
     let mut inner = Vec::new();
     write(&mut inner);
     bytes(out, field, inner);
@@ -70,6 +74,7 @@ fn value(out: &mut Vec<u8>, scalar: &Scalar<'_>) {
     }
 }
 
+#[inline]
 fn value_len(scalar: &Scalar<'_>) -> usize {
     match scalar {
         Scalar::Text(text) => framed(text.len()),
@@ -81,13 +86,14 @@ fn value_len(scalar: &Scalar<'_>) -> usize {
     }
 }
 
-fn field(out: &mut Vec<u8>, field: u32, scalar: &Scalar<'_>) {
+#[inline]
+fn field(out: &mut Vec<u8>, field: u8, scalar: &Scalar<'_>) {
     header(out, field, value_len(scalar));
     value(out, scalar);
 }
 
 /// Writes each attribute as this field of a span or event.
-struct Attributes<'o>(&'o mut Vec<u8>, u32);
+struct Attributes<'o>(&'o mut Vec<u8>, u8);
 
 impl Sink for Attributes<'_> {
     fn attribute(&mut self, prefix: &str, key: &'static str, value: &Scalar<'_>) {
@@ -100,15 +106,45 @@ impl Sink for Attributes<'_> {
     }
 }
 
-/// A `Span` message, made in `out`. A destination that `stands_alone` never gets the application's own spans, so
+/// Makes `Span` messages.
+#[derive(Default)]
+pub(super) struct Encoder {
+    scratch: Vec<u8>,
+    /// Small spans lie side by side, as an allocation for each would cost more than its bytes do.
+    shared: BytesMut,
+}
+
+impl Encoder {
+    const SHARED: usize = 32 << 10;
+
+    pub(super) fn encode(&mut self, span: &Redacted<'_>, stands_alone: bool, admit: Admit<'_>) -> Option<Bytes> {
+        // It is not kept at the size of the largest span there has been.
+        self.scratch.clear();
+        self.scratch.shrink_to(1 << 20);
+        let dropped = write_span(span, stands_alone, &mut self.scratch);
+        let len = self.scratch.len();
+        admit(len, dropped).then(|| match len {
+            _ if len > 1 << 20 => std::mem::take(&mut self.scratch).into_boxed_slice().into(),
+            _ if len > Self::SHARED / 8 => Bytes::copy_from_slice(&self.scratch),
+            _ => {
+                if self.shared.capacity() < len {
+                    self.shared = BytesMut::with_capacity(Self::SHARED);
+                }
+                self.shared.extend_from_slice(&self.scratch);
+                self.shared.split().freeze()
+            }
+        })
+    }
+}
+
+/// Returns how many attributes were left out. A destination that `stands_alone` never gets the application's own spans, so
 /// none of them can be a parent.
-pub(super) fn span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -> Encoded<Box<[u8]>> {
+fn write_span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -> u32 {
     let unseen_parent = match span.parent {
         Parent::Outside(parent) if stands_alone && !parent.is_remote() => Some(&**parent),
         _ => None,
     };
     let (parent, is_remote) = unseen_parent.map_or(span.parent.id(), |_| Parent::None.id());
-    out.clear();
     ids(out, span.context, 16, is_remote);
     if parent != SpanId::INVALID {
         bytes(out, 4, parent.to_bytes());
@@ -138,10 +174,7 @@ pub(super) fn span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -
     header(out, 15, framed(message.len()) + 2);
     bytes(out, 2, message);
     encoding::int32::encode(3, &code.into(), out);
-
-    // The buffer is not kept at the size of the largest span there has been.
-    let span: Box<[u8]> = if out.len() > 1 << 18 { std::mem::take(out).into() } else { out[..].into() };
-    Encoded { bytes: span.len(), span, is_cut: dropped > 0 }
+    dropped
 }
 
 /// What goes around the spans of every request.

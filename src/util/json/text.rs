@@ -1,9 +1,11 @@
 //! From text to a tree and back, on `jiter`'s reader and writer.
 
 use jiter::{Jiter, JsonWriter, Peek};
+use memchr::memmem::Finder;
+use once_cell::sync::Lazy;
 
 use super::Json;
-use crate::util::text::Text;
+use crate::util::text::{Text, backslashes_before};
 
 /// Deeper JSON stays text.
 const MAX_DEPTH: usize = 128;
@@ -62,13 +64,10 @@ fn value<'a>(reader: &mut Jiter<'a>, next: Peek, text: &'a str, depth: usize) ->
 /// surrogate pair that JavaScript and Python write when they cut a string inside an emoji.
 pub(crate) fn mended(text: &str) -> Option<String> {
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
+    static ESCAPE: Lazy<Finder<'_>> = Lazy::new(|| Finder::new(r"\u"));
     let (mut mended, mut next) = (None, 0);
-    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
-        if at < next {
-            continue;
-        }
-        next = at + 2;
-        match unit(at) {
+    for at in ESCAPE.find_iter(text.as_bytes()) {
+        match unit(at).filter(|_| at >= next && backslashes_before(text.as_bytes(), at).is_multiple_of(2)) {
             Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => next = at + 12,
             Some(0 | 0xd800..=0xdfff) => {
                 mended.get_or_insert_with(|| text.to_owned()).replace_range(at..at + 6, r"\ufffd")

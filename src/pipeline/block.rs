@@ -1,0 +1,67 @@
+//! Closed spans, packed into a few buffers for the way to the worker.
+//!
+//! A small allocation that is made on one thread and freed on another costs both a cache miss and the allocator's
+//! lock, several times the price of copying its bytes. So the caller frees its own, and the worker makes new ones.
+
+use super::settle::Ticket;
+use crate::export::{Charge, Memory, Place};
+use crate::raw::{Field, Fields, RawSpan, Value};
+use crate::run::Closed;
+
+/// How many spans fill a block.
+const SPANS: usize = 32;
+/// Longer texts are handed over as they are.
+const PACKED_TEXT: usize = 2048;
+
+pub(super) struct Block {
+    /// Each span, how many fields it has, and its ticket if it has yet to be settled.
+    spans: Vec<(RawSpan, usize, Option<Ticket>)>,
+    /// Each field, and how much of `text` is its value.
+    fields: Vec<(Field, usize)>,
+    text: String,
+    charge: Charge,
+}
+
+impl Block {
+    pub(super) fn new(memory: &Memory) -> Block {
+        let (spans, fields) = (Vec::with_capacity(SPANS), Vec::with_capacity(4 * SPANS));
+        Block { spans, fields, text: String::with_capacity(4 * PACKED_TEXT), charge: memory.charge(Place::Inbox) }
+    }
+
+    pub(super) fn is_full(&self, memory: &Memory) -> bool {
+        self.spans.len() == SPANS || self.charge.bytes > memory.step()
+    }
+
+    /// The host's layer is done with a span that comes this way.
+    pub(super) fn push(&mut self, Closed { mut raw, bytes, .. }: Closed, ticket: Option<Ticket>) {
+        // These writes miss the cache, and freeing a text would wait for them. So that comes last.
+        let fields = std::mem::take(&mut raw.fields);
+        self.spans.push((*raw, fields.iter().len(), ticket));
+        self.charge.add(bytes);
+        if self.spans.len() == SPANS {
+            self.charge.count();
+        }
+        self.fields.extend(fields.iter().map(|field| match &field.value {
+            Value::Text(text) if text.is_heap_allocated() && text.len() <= PACKED_TEXT => {
+                self.text.push_str(text);
+                (Field { value: Value::Hidden, ..*field }, text.len())
+            }
+            _ => (field.clone(), 0),
+        }));
+    }
+
+    pub(super) fn unpack(self, mut take: impl FnMut(Closed, Option<Ticket>)) {
+        // From here on each span counts wherever it goes next.
+        drop(self.charge);
+        let mut text = self.text.as_str();
+        let mut fields = self.fields.into_iter().map(|(field, len)| {
+            let own;
+            (own, text) = text.split_at(len);
+            if len == 0 { field } else { Field { value: own.into(), ..field } }
+        });
+        for (mut raw, count, ticket) in self.spans {
+            raw.fields = Fields::from_unique(fields.by_ref().take(count).collect());
+            take(Closed { raw: Box::new(raw), host_span: None, bytes: 0 }, ticket);
+        }
+    }
+}
