@@ -37,8 +37,18 @@ pub(crate) struct Shared {
     pub(crate) redactor: Redactor,
     pub(crate) retry_timer: RetryTimer,
     pub(crate) resource: Resource,
-    /// Why the latest delivery went wrong.
-    pub(crate) trouble: Mutex<Option<String>>,
+    /// `with_timeout` was called.
+    #[cfg_attr(not(any(feature = "http", feature = "grpc")), allow(dead_code))]
+    pub(crate) is_timeout_chosen: bool,
+    pub(crate) trouble: Mutex<Trouble>,
+}
+
+#[derive(Default)]
+pub(crate) struct Trouble {
+    /// Why spans are being retried, for as long as they are.
+    pub(crate) delay: Option<String>,
+    /// Why spans were last rejected, or failed.
+    pub(crate) loss: Option<String>,
 }
 
 /// Starts a destination's thread, and returns its queue.
@@ -88,13 +98,17 @@ impl Shared {
 
     /// Notes a loss for `flush`, and warns of it.
     pub(crate) fn lose(&self, spans: usize, cause: &str) {
-        self.trouble("loss", cause, &format!("spans lost: {spans}, and for a minute more are only counted"));
+        self.trouble.lock().loss = Some(cause.to_owned());
+        let message = || format!("{cause}; spans lost: {spans}, and for a minute more are only counted");
+        self.diagnostics.warn(Topic("loss", 0), message);
+        self.diagnostics.write_waiting();
     }
 
-    /// Each topic has its own rate, so that a warning of a delay cannot silence one of a loss.
-    fn trouble(&self, topic: &'static str, cause: &str, consequence: &str) {
-        *self.trouble.lock() = Some(cause.to_owned());
-        self.diagnostics.warn(Topic(topic, 0), || format!("{cause}; {consequence}"));
+    /// The same for a delay, at a rate of its own so that it cannot silence a loss.
+    #[cfg(any(feature = "http", feature = "grpc"))]
+    fn delay(&self, cause: String, until: &str) {
+        self.trouble.lock().delay = Some(cause.clone());
+        self.diagnostics.warn(Topic("delay", 0), || format!("{cause}; spans are kept and retried {until}"));
         self.diagnostics.write_waiting();
     }
 }

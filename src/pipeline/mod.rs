@@ -6,12 +6,13 @@ mod settle;
 mod start;
 mod worker;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use opentelemetry_sdk::trace::Sampler;
+use parking_lot::Mutex;
 use tracing::Dispatch;
 
 pub(crate) use start::Options;
@@ -72,8 +73,8 @@ pub(crate) struct Lifecycle {
     /// Shutdown used up its timeout.
     ran_out: AtomicBool,
     verdict: OnceLock<Result<(), Error>>,
-    /// How many losses `flush` has owned up to.
-    reported: AtomicU64,
+    /// The losses that `flush` has owned up to.
+    reported: Mutex<Stats>,
 }
 
 impl Pipeline {
@@ -91,7 +92,7 @@ impl Pipeline {
     fn lose_to_fork(&self) {
         const CAUSE: &str = "this process was forked after the layer was set up, so its spans cannot be sent";
         self.shared.counters.ended(Disposition::Failed, Loss::None);
-        *self.shared.trouble.lock() = Some(CAUSE.into());
+        self.shared.trouble.lock().loss = Some(CAUSE.into());
         self.shared.diagnostics.hint(Topic("fork", 0), || format!("{CAUSE}; set the layer up after the fork"));
     }
 
@@ -130,9 +131,9 @@ impl Pipeline {
             _ = self.shutdown();
         }
         self.write_lines(start);
+        let mut reported = self.lifecycle.reported.lock();
         let stats = self.shared.stats();
-        let lost = stats.dropped.saturating_sub(self.lifecycle.reported.fetch_max(stats.dropped, Ordering::Relaxed));
-        self.verdict(&stats, lost, if in_time { 0 } else { stats.queued })
+        self.verdict(&std::mem::replace(&mut reported, stats), &stats, if in_time { 0 } else { stats.queued })
     }
 
     pub(crate) fn shutdown(&self) -> Result<(), Error> {
@@ -153,10 +154,12 @@ impl Pipeline {
             // Other losses were warned of as they happened.
             if !in_time && stats.dropped_shutdown > 0 {
                 self.shared.diagnostics.warn(Topic("shutdown", 0), || {
-                    format!("shutdown gave up after {:?}; spans lost in all: {}", self.timeout, stats.dropped)
+                    let waited =
+                        self.timeout.min(Duration::from_millis(start.elapsed().as_millis() as u64 / 100 * 100 + 100));
+                    format!("shutdown gave up after {waited:?}; spans lost in all: {}", stats.dropped)
                 });
             }
-            self.verdict(&stats, stats.dropped, 0)
+            self.verdict(&Stats::default(), &stats, 0)
         });
         self.write_lines(start);
         verdict.clone()
@@ -173,23 +176,32 @@ impl Pipeline {
     fn wait_for(&self, signal: fn(mpsc::Sender<()>) -> Signal, start: Instant) -> bool {
         let Some(inbox) = self.inbox() else { return true };
         // The last fiftieth is for waking up and reporting.
-        let left = (self.timeout - self.timeout / 50).saturating_sub(start.elapsed());
+        let left = || (self.timeout - self.timeout / 50).saturating_sub(start.elapsed());
         let (done, all_done) = mpsc::channel();
-        inbox.command(Command::Signal(signal(done)));
-        self.shared.retry_timer.hurry(|| all_done.recv_timeout(left)) != Err(mpsc::RecvTimeoutError::Timeout)
+        self.shared.retry_timer.hurry(|| {
+            inbox.command(Command::Signal(signal(done)));
+            // A destination that gives up says so. The others still get their time.
+            let gave_up = std::iter::from_fn(|| all_done.recv_timeout(left()).ok()).count() > 0;
+            !gave_up && all_done.try_recv() == Err(mpsc::TryRecvError::Disconnected)
+        })
     }
 
-    fn verdict(&self, stats: &Stats, lost: u64, pending: u64) -> Result<(), Error> {
+    /// Names a cause for each kind of loss since `before`, and for the spans that are `pending`.
+    fn verdict(&self, before: &Stats, now: &Stats, pending: u64) -> Result<(), Error> {
+        let lost = now.dropped.saturating_sub(before.dropped);
         if lost == 0 && pending == 0 {
             return Ok(());
         }
-        let own_cause = if stats.dropped_queue_full > 0 {
-            "the memory bound was reached"
-        } else if stats.dropped_shutdown > 0 && !self.lifecycle.ran_out.load(Ordering::Relaxed) {
-            "they came after shutdown"
-        } else {
-            "a destination did not answer in time"
-        };
-        Err(Error::Undelivered { lost, pending, cause: self.shared.trouble.lock().clone().unwrap_or(own_cause.into()) })
+        let (trouble, ran_out) = (self.shared.trouble.lock(), self.lifecycle.ran_out.load(Ordering::Relaxed));
+        let grew = |count: fn(&Stats) -> u64| count(now) > count(before);
+        let (is_late, is_full) = (grew(|of| of.dropped_shutdown), grew(|of| of.dropped_queue_full));
+        let is_stuck = pending > 0 || (is_late && ran_out);
+        let causes = [
+            trouble.loss.as_deref().filter(|_| grew(|of| of.dropped_rejected + of.dropped_failed)),
+            is_stuck.then(|| trouble.delay.as_deref().unwrap_or("a destination did not answer in time")),
+            is_full.then_some("the memory bound was reached"),
+            (is_late && !ran_out).then_some("they came after shutdown"),
+        ];
+        Err(Error::Undelivered { lost, pending, cause: Vec::from_iter(causes.into_iter().flatten()).join("; ") })
     }
 }

@@ -78,6 +78,7 @@ impl Options {
             redactor: Redactor { secrets: Secrets::new(vars.all()), mask: self.mask },
             retry_timer: Default::default(),
             resource: setup.resource,
+            is_timeout_chosen: self.timeout.is_some(),
             trouble: Default::default(),
         });
         let has_destination = self.has_host || !destinations.is_empty();

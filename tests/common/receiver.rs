@@ -38,6 +38,8 @@ pub enum Reply {
     /// Takes it, and says that this many of its spans were rejected.
     Partial(usize),
     Status(u16),
+    /// A status, with a content type and a body.
+    Explained(u16, &'static str, &'static [u8]),
     /// Answers 429, with `Retry-After` in seconds.
     Throttle(u64),
     /// Answers 200 with HTML, as a web application does on any path.
@@ -190,6 +192,7 @@ fn serve(mut stream: &TcpStream, peer: SocketAddr, state: &Mutex<State>) -> io::
                 (200, String::new(), ExportTraceServiceResponse { partial_success: Some(partial) }.encode_to_vec())
             }
             Reply::Status(status) => (status, String::new(), Vec::new()),
+            Reply::Explained(status, kind, body) => (status, format!("content-type: {kind}\r\n"), body.to_vec()),
             Reply::Throttle(seconds) => (429, format!("retry-after: {seconds}\r\n"), Vec::new()),
             Reply::Page => (200, "content-type: text/html\r\n".into(), b"<html></html>".to_vec()),
             Reply::Stall => {

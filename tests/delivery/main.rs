@@ -1,9 +1,12 @@
 //! What reaches an OTLP receiver, and what the guard says of it.
 #![cfg(feature = "http")]
 
+mod blame;
+mod causes;
 #[path = "../common/mod.rs"]
 mod common;
 mod endpoints;
+mod isolation;
 mod limits;
 mod memory;
 mod outages;

@@ -47,11 +47,11 @@ fn retries_go_on_without_a_flush() {
 
 #[test]
 fn every_retryable_status_is_retried() {
-    let receiver = Receiver::scripted([429, 502, 503, 504].map(Reply::Status));
+    let receiver = Receiver::scripted([408, 429, 500, 501, 502, 503, 504, 507, 521].map(Reply::Status));
     let app = App::new(to(&receiver));
     tool("ok");
     app.guard.flush().unwrap();
-    assert_eq!((receiver.attempts(), receiver.spans().len()), (5, 1));
+    assert_eq!((receiver.attempts(), receiver.spans().len()), (10, 1));
 }
 
 #[test]

@@ -102,10 +102,11 @@ fn a_span_that_is_always_refused_costs_no_neighbour() {
 #[test]
 fn shutdown_tells_of_a_500_on_the_last_export() {
     let receiver = Receiver::with(|_| Reply::Status(500));
-    let app = App::new(to(&receiver));
+    let app = App::new(to(&receiver).with_timeout(BRIEF));
     tool("ok");
+    until(|| !app.warnings().is_empty());
     let (lost, _, cause) = undelivered(app.guard.shutdown());
-    assert_eq!((lost, app.stats().dropped_failed, receiver.attempts()), (1, 1, 1));
+    assert_eq!((lost, app.stats().dropped_shutdown), (1, 1));
     assert!(cause.contains("500"), "{cause}");
 }
 

@@ -33,7 +33,7 @@ async fn shutdown_delivers_on_a_current_thread_runtime() {
 
 #[test]
 fn flush_tells_of_a_loss_once_and_shutdown_always() {
-    let receiver = Receiver::scripted([Reply::Status(500)]);
+    let receiver = Receiver::scripted([Reply::Status(415)]);
     let app = App::new(to(&receiver));
     tool("lost");
     assert_eq!(undelivered(app.guard.flush()).0, 1);
@@ -94,4 +94,53 @@ fn the_shortest_and_longest_timeouts_are_usable() {
     let app = App::new(to(&receiver).with_timeout(Duration::ZERO));
     tool("ok");
     assert_eq!(undelivered(app.guard.shutdown()).0, 1);
+}
+
+#[test]
+fn an_endpoint_that_never_listened_is_not_given_the_default_timeout() {
+    let receiver = Receiver::start();
+    receiver.down();
+    let app = App::new(common::builder(&[]).with_phoenix(receiver.url()));
+    tool("ok");
+    let (lost, pending, cause) = undelivered(app.guard.flush());
+    assert!((lost, pending) == (0, 1) && cause.contains("cannot be reached"), "{cause}");
+    assert_eq!(undelivered(app.guard.shutdown()), (1, 0, cause));
+    assert_eq!((app.logs.with("gave up after").len(), app.logs.with("gave up after 5s").len()), (1, 0));
+}
+
+#[test]
+fn an_endpoint_is_waited_for_if_it_listened_once_or_a_timeout_was_set() {
+    for has_listened in [true, false] {
+        let receiver = Receiver::start();
+        let app =
+            App::new(if has_listened { common::builder(&[]).with_phoenix(receiver.url()) } else { to(&receiver) });
+        if has_listened {
+            tool("ok");
+            app.drain();
+        }
+        receiver.down();
+        tool("ok");
+        std::thread::scope(|scope| {
+            scope.spawn(|| (std::thread::sleep(Duration::from_millis(1500)), receiver.up()));
+            app.guard.shutdown().unwrap();
+        });
+    }
+}
+
+#[test]
+fn giving_up_on_one_destination_leaves_another_its_time() {
+    #[derive(Debug)]
+    struct Slow(std::sync::mpsc::Sender<()>);
+    impl opentelemetry_sdk::trace::SpanExporter for Slow {
+        async fn export(&self, _: Vec<opentelemetry_sdk::trace::SpanData>) -> opentelemetry_sdk::error::OTelSdkResult {
+            std::thread::sleep(Duration::from_millis(1500));
+            self.0.send(()).unwrap();
+            Ok(())
+        }
+    }
+    let (receiver, (done, is_done)) = (Receiver::start(), std::sync::mpsc::channel());
+    receiver.down();
+    let app = App::new(common::builder(&[]).with_phoenix(receiver.url()).with_exporter(Slow(done)));
+    tool("ok");
+    assert!(app.guard.shutdown().is_err() && is_done.try_recv().is_ok());
 }

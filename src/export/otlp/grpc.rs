@@ -1,6 +1,7 @@
 //! OTLP over gRPC, on a runtime that only the sender's thread drives.
 
 use std::error::Error as _;
+use std::io;
 
 use http::uri::PathAndQuery;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
@@ -14,6 +15,7 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tonic::{Code, Extensions, Request, Status};
 use tonic_types::StatusExt;
 
+use super::failure::{Failure, Kind};
 use super::{Answer, TLS, Transport, USER_AGENT};
 use crate::Error;
 use crate::config::Endpoint;
@@ -72,12 +74,11 @@ impl Transport for Grpc {
             tokio::time::timeout(endpoint.timeout, export).await
         };
         let answer = match self.runtime.as_ref().map(|runtime| runtime.block_on(call)) {
-            Some(Ok(Ok(response))) => Answer::Taken(response.into_inner()),
-            Some(Ok(Err(status))) => classify(&status, endpoint),
-            _ => Answer::Broken("did not answer in time".into()),
+            Some(Ok(answer)) => answer.map(tonic::Response::into_inner).map_err(|status| classify(&status, endpoint)),
+            _ => Err(Failure(Kind::Broken, "did not answer in time".into(), String::new())),
         };
         // A channel keeps to a connection whose peer has vanished until TCP gives up, many minutes later.
-        if matches!(answer, Answer::Broken(_)) {
+        if matches!(answer, Err(Failure(Kind::Broken | Kind::NoListener, ..))) {
             self.client = None;
         }
         answer
@@ -121,25 +122,24 @@ impl Decoder for Preencoded {
     }
 }
 
-fn classify(status: &Status, endpoint: &Endpoint) -> Answer {
+fn classify(status: &Status, endpoint: &Endpoint) -> Failure {
     // Only a status made on our side, of a transport error, has a source.
     if let Some(cause) = std::iter::successors(status.source(), |cause| (*cause).source()).last() {
-        return Answer::Broken(format!("cannot be reached ({cause})"));
+        let is_refused = cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused);
+        let kind = if is_refused { Kind::NoListener } else { Kind::Broken };
+        return Failure(kind, format!("cannot be reached ({cause})"), String::new());
     }
-    let (answered, asked) =
-        (format!("answered {:?}", status.code()), status.get_details_retry_info().and_then(|info| info.retry_delay));
-    match status.code() {
-        Code::ResourceExhausted if asked.is_some() => Answer::Later(answered, asked),
-        // tonic's servers say `OutOfRange` of a message that is too large.
-        Code::OutOfRange if status.message().contains("too large") => Answer::Refused(answered),
-        Code::ResourceExhausted | Code::InvalidArgument => Answer::Refused(answered),
-        Code::Cancelled
-        | Code::DeadlineExceeded
-        | Code::Aborted
-        | Code::OutOfRange
-        | Code::Unavailable
-        | Code::DataLoss => Answer::Later(answered, asked),
-        Code::Unauthenticated | Code::PermissionDenied => Answer::Failed(answered + &endpoint.key_advice),
-        _ => Answer::Failed(answered),
-    }
+    let asked = status.get_details_retry_info().and_then(|info| info.retry_delay);
+    // Only the words tell a size limit from a full disk or queue. These are from tonic, gRPC in Go and C, and Java.
+    let is_size =
+        ["too large", "larger than max", "exceeds maximum size"].iter().any(|of| status.message().contains(of));
+    let (kind, advice) = match status.code() {
+        Code::ResourceExhausted | Code::OutOfRange if is_size && asked.is_none() => (Kind::Refused, ""),
+        Code::InvalidArgument => (Kind::Refused, ""),
+        Code::Unauthenticated | Code::PermissionDenied => (Kind::Denied, &*endpoint.key_advice),
+        Code::NotFound | Code::Unimplemented => (Kind::Denied, ""),
+        Code::AlreadyExists | Code::FailedPrecondition => (Kind::Final, ""),
+        _ => (Kind::Later(asked), ""),
+    };
+    Failure(kind, format!("answered {:?}{advice}", status.code()), status.message().into())
 }

@@ -7,9 +7,13 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use prost::Message;
 use ureq::tls::{self, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
+use super::failure::{Failure, Kind};
 use super::{Answer, TLS, Transport, USER_AGENT};
 use crate::Error;
 use crate::config::Endpoint;
+
+/// How much of an answer is read.
+const ANSWER_LIMIT: u64 = 64 << 10;
 
 pub(in crate::export) struct Http(ureq::Agent);
 
@@ -39,40 +43,58 @@ impl Transport for Http {
             // Reading from memory cannot fail.
             _ = flate2::read::GzEncoder::new(&std::mem::take(&mut body)[..], Default::default()).read_to_end(&mut body);
         }
-        let mut response = match request.send(&body[..]) {
-            Ok(response) => response,
-            Err(ureq::Error::Io(cause))
-                if matches!(
-                    cause.kind(),
-                    ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
-                ) =>
-            {
-                return Answer::Broken(format!("hung up ({cause})"));
-            }
-            Err(ureq::Error::Timeout(_)) => return Answer::Broken("did not answer in time".into()),
-            Err(ureq::Error::Protocol(cause)) => {
-                return Answer::Later(format!("does not speak HTTP/1, so it may be a gRPC port ({cause})"), None);
-            }
-            Err(cause) => return Answer::Later(format!("cannot be reached ({cause})"), None),
-        };
-        let body = response.body_mut().read_to_vec().unwrap_or_default();
+        let mut response = request.send(&std::mem::take(&mut body)[..]).map_err(unanswered)?;
+        _ = response.body_mut().as_reader().take(ANSWER_LIMIT).read_to_end(&mut body);
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let answered = format!("answered {}", response.status());
-        match response.status().as_u16() {
-            200..300 if header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html")) => {
-                Answer::Failed(answered + " with a web page, so it is no OTLP endpoint")
-            }
-            200..300 => Answer::Taken(Message::decode(&body[..]).unwrap_or_default()),
-            429 | 502 | 503 | 504 => Answer::Later(answered, header(RETRY_AFTER).and_then(retry_after)),
-            400 | 413 | 422 => Answer::Refused(answered),
-            404 | 405 => Answer::Failed(answered + " (check the URL's path)"),
+        let is_page = header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html"));
+        let asked = header(RETRY_AFTER).and_then(retry_after);
+        let (kind, advice) = match response.status().as_u16() {
+            200..300 if is_page => (Kind::Final, " with a web page, so it is no OTLP endpoint"),
+            200..300 => return Ok(Message::decode(&body[..]).unwrap_or_default()),
+            429 => (Kind::Later(asked.or(Some(Duration::ZERO))), ""),
+            408 | 500..600 => (Kind::Later(asked), ""),
+            400 | 413 | 422 => (Kind::Refused, ""),
+            404 | 405 => (Kind::Denied, " (check the URL's path)"),
             403 | 407 if endpoint.proxy.as_ref().is_some_and(|proxy| proxy.answers) => {
-                Answer::Failed(answered + " (check the proxy's rules and credentials, or list the host in NO_PROXY)")
+                (Kind::Denied, " (check the proxy's rules and credentials, or list the host in NO_PROXY)")
             }
-            401 | 403 => Answer::Failed(answered + &endpoint.key_advice),
-            _ => Answer::Failed(answered),
-        }
+            401 | 403 => (Kind::Denied, &*endpoint.key_advice),
+            _ => (Kind::Final, ""),
+        };
+        let explanation = if is_page { None } else { explanation(body) };
+        Err(Failure(kind, format!("answered {}{advice}", response.status()), explanation.unwrap_or_default()))
     }
+}
+
+fn unanswered(error: ureq::Error) -> Failure {
+    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
+    let (kind, what) = match &error {
+        ureq::Error::Io(cause) if matches!(cause.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) => {
+            (Kind::Broken, "hung up")
+        }
+        ureq::Error::Io(cause) if cause.kind() == ConnectionRefused => (Kind::NoListener, "cannot be reached"),
+        ureq::Error::Timeout(_) => (Kind::Broken, "did not answer in time"),
+        ureq::Error::Protocol(_) => (Kind::Later(None), "does not speak HTTP/1, so it may be a gRPC port"),
+        _ => (Kind::Later(None), "cannot be reached"),
+    };
+    Failure(kind, format!("{what} ({error})"), String::new())
+}
+
+/// The part of a `google.rpc.Status` that is meant for people.
+#[derive(Message)]
+struct Status {
+    #[prost(string, tag = "2")]
+    message: String,
+}
+
+/// The message in a body of JSON, protobuf or text. Gateways often label these wrongly.
+fn explanation(body: Vec<u8>) -> Option<String> {
+    if let Ok(json) = serde_json::from_slice::<serde_json::Value>(&body) {
+        let places = ["/message", "/detail", "/error/message", "/error"];
+        return places.iter().find_map(|at| json.pointer(at)?.as_str().map(Into::into)).or(Some(json.to_string()));
+    }
+    let status = Status::decode(&body[..]).ok().filter(|status| !status.message.is_empty());
+    status.map(|status| status.message).or_else(|| Some(body.utf8_chunks().next()?.valid().into()))
 }
 
 /// Seconds, or a date.

@@ -173,3 +173,9 @@ impl Envelope {
         out
     }
 }
+
+/// Renumbers a request's only field to one that receivers skip, so it is as large as before but has no spans.
+pub(super) fn without_meaning(mut request: Vec<u8>) -> Vec<u8> {
+    request.iter_mut().take(1).for_each(|key| *key = 15 << 3 | WireType::LengthDelimited as u8);
+    request
+}

@@ -2,7 +2,9 @@
 
 use std::sync::mpsc;
 
-use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
+use opentelemetry_proto::tonic::collector::trace::v1::{
+    ExportTracePartialSuccess, ExportTraceServiceRequest, ExportTraceServiceResponse,
+};
 use prost::Message;
 use tokio::net::{TcpListener, TcpStream};
 use tonic::{Code, Status};
@@ -109,13 +111,21 @@ fn a_span_over_the_servers_limit_arrives_cut() {
 
 #[test]
 fn every_retryable_code_is_retried() {
-    let codes =
-        [Code::Cancelled, Code::DeadlineExceeded, Code::Aborted, Code::OutOfRange, Code::Unavailable, Code::DataLoss];
+    let codes = [
+        Code::Cancelled,
+        Code::DeadlineExceeded,
+        Code::Aborted,
+        Code::OutOfRange,
+        Code::Unavailable,
+        Code::DataLoss,
+        Code::Internal,
+        Code::Unknown,
+    ];
     let collector = Collector::scripted(codes.map(|code| Err(Status::new(code, ""))).into());
     let (guard, _default) = install(to(&collector));
     tool("ok");
     guard.shutdown().unwrap();
-    assert_eq!((collector.calls().len(), collector.spans().len()), (7, 1));
+    assert_eq!((collector.calls().len(), collector.spans().len()), (9, 1));
 }
 
 #[test]
@@ -168,4 +178,76 @@ fn proxy_variables_are_not_read() {
     // Nothing is sent. Over HTTP, this value is an error.
     let build = |protocol| builder(protocol, "http://traces.invalid").with_var("ALL_PROXY", "ftp://127.0.0.1").build();
     assert!(build("grpc").is_ok() && build("http/protobuf").is_err());
+}
+
+fn has_spans(request: &ExportTraceServiceRequest) -> bool {
+    request.resource_spans.iter().flat_map(|of| &of.scope_spans).any(|of| !of.spans.is_empty())
+}
+
+#[test]
+fn a_full_disk_or_queue_is_named_and_costs_nothing() {
+    // What Phoenix says, with no `RetryInfo`.
+    for said in ["Database operations are disabled due to insufficient storage.", "Server is at capacity"] {
+        let (mend, mended) = mpsc::channel::<()>();
+        let collector = Collector::with(move |request| match mended.try_recv() {
+            Err(mpsc::TryRecvError::Empty) if has_spans(request) => Err(Status::resource_exhausted(said)),
+            _ => Ok(Default::default()),
+        });
+        let (guard, _default) = install(to(&collector).with_timeout(BRIEF));
+        [100_000, 10, 10, 10, 10].into_iter().for_each(|size| tool(&"x".repeat(size)));
+        until(|| guard.flush().unwrap_err().to_string().contains(said) && collector.calls().len() > 20);
+        drop(mend);
+        until(|| guard.flush().is_ok());
+        assert_eq!((collector.spans().len(), guard.stats().cut), (5, 0));
+    }
+}
+
+#[test]
+fn a_span_that_always_fails_is_cut_while_later_ones_are_taken() {
+    let collector = Collector::with(|request| match request.encoded_len() {
+        ..1_000_000 => Ok(Default::default()),
+        _ => Err(Status::unavailable("bad gateway")),
+    });
+    let (guard, _default) = install(to(&collector).with_timeout(BRIEF));
+    tool(&"x".repeat(2_000_000));
+    until(|| {
+        tool("later");
+        guard.flush().is_ok()
+    });
+    assert_eq!((collector.spans().len() as u64, guard.stats().cut), (guard.stats().seen, 1));
+}
+
+#[test]
+fn a_passing_denial_is_waited_out_where_a_request_was_taken_before() {
+    let denials = [Code::Unauthenticated, Code::PermissionDenied, Code::Unimplemented, Code::NotFound];
+    let denials = denials.map(|code| Err(Status::new(code, "")));
+    let collector = Collector::scripted([Ok(Default::default())].into_iter().chain(denials).collect());
+    let (guard, _default) = install(to(&collector));
+    for _ in 0..2 {
+        tool("ok");
+        guard.flush().unwrap();
+    }
+    assert_eq!(collector.spans().len(), 2);
+}
+
+#[test]
+fn a_receiver_that_refuses_everything_gets_a_few_requests_and_is_quoted() {
+    let collector = Collector::with(|_| Err(Status::invalid_argument("no such project")));
+    let (guard, _default) = install(to(&collector).with_level(tracing::Level::ERROR));
+    info_span!("jido.composer.agent", error = "failed").in_scope(|| (0..999).for_each(|_| tool("ok")));
+    assert!(guard.shutdown().unwrap_err().to_string().contains("InvalidArgument: no such project"));
+    assert!(guard.stats().dropped_rejected == 1000 && collector.calls().len() <= 12, "{}", collector.calls().len());
+}
+
+#[test]
+fn an_endpoint_that_never_listened_is_not_given_the_default_timeout() {
+    let mut collector = Collector::start();
+    collector.down();
+    let builder = tracing_jido::builder().without_env().with_var("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
+    let (guard, _default) = install(builder.with_var("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url()));
+    tool("ok");
+    // A generous wait, which five default timeouts would still overrun.
+    let start = Instant::now();
+    let flushes = (0..5).take_while(|_| guard.flush().is_err() && start.elapsed() < Duration::from_secs(20)).count();
+    assert_eq!(flushes, 5);
 }

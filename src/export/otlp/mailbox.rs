@@ -1,0 +1,82 @@
+//! The sender's loop: it takes in spans and signals, and picks the next request.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::batch::{Backoff, Batch, HURRIED};
+use super::{Transport, retry::Sender};
+use crate::export::{Shared, Signal, queue::Mail};
+use crate::observe::stats::Disposition;
+
+/// The most bytes in a request of several spans.
+const REQUEST_LIMIT: usize = 4_000_000;
+/// The most that a span's tag and length add to it, or that the envelope's lengths grow by.
+const FRAMING: usize = 6;
+/// How long a flush or shutdown waits by default for an endpoint that has refused every connection.
+const NO_LISTENER_WAIT: Duration = Duration::from_millis(500);
+
+pub(super) fn run(mailbox: &Receiver<Mail<Box<[u8]>>>, mut sender: Sender<'_, impl Transport>, shared: &Shared) {
+    // A request is a copy of its spans, which the memory bound does not count.
+    let limit = (shared.memory.bound / 16).clamp(64 << 10, REQUEST_LIMIT);
+    let room = limit.saturating_sub(sender.request(&Batch::default()).len() + FRAMING);
+    let (mut untried, mut signals, mut received) = (VecDeque::new(), Vec::new(), 0);
+    let mut wait = Duration::MAX;
+    loop {
+        let first = mailbox.recv_timeout(wait);
+        match first {
+            Err(RecvTimeoutError::Disconnected) if wait == Duration::MAX => return,
+            Err(RecvTimeoutError::Disconnected) => std::thread::sleep(wait),
+            _ => {}
+        }
+        for mail in first.into_iter().chain(mailbox.try_iter()) {
+            match mail {
+                Mail::Spans(mut spans) => {
+                    spans.iter_mut().for_each(|(_, receipt)| receipt.disposition = Disposition::Shutdown);
+                    received += spans.len();
+                    untried.extend(spans);
+                }
+                Mail::Signal(Signal::Flush(to) | Signal::Shutdown(to)) => signals.push((received, Instant::now(), to)),
+            }
+        }
+        if shared.retry_timer.is_stopped() {
+            (untried, sender.aside) = Default::default();
+        }
+        let (is_hurried, position) = (shared.retry_timer.is_hurried(), received - untried.len());
+        let is_futile = !sender.has_connected && sender.backoff.failures > 0 && !shared.is_timeout_chosen;
+        signals.retain(|(after, since, waiter)| {
+            let is_awaited = position < *after || sender.aside.iter().any(|batch| batch.position < *after);
+            is_hurried && is_awaited && !(is_futile && since.elapsed() > NO_LISTENER_WAIT && waiter.send(()).is_ok())
+        });
+
+        let retry = sender.aside.iter().map(|batch| batch.backoff.left(is_hurried)).zip(0..).min();
+        let due = retry.filter(|_| untried.is_empty()).map_or(Duration::ZERO, |(left, _)| left);
+        wait = due.max(sender.backoff.left(is_hurried)).max(sender.not_before - Instant::now()).min(HURRIED);
+        if retry.is_none() {
+            shared.trouble.lock().delay = None;
+        }
+        if retry.is_none() && untried.is_empty() {
+            untried.shrink_to(1024);
+            wait = Duration::MAX;
+        }
+        if !wait.is_zero() {
+            continue;
+        }
+        // Requests that keep failing must leave later spans a turn.
+        let retry =
+            retry.filter(|(left, _)| left.is_zero() && (untried.is_empty() || sender.backoff.failures % 3 != 2));
+        let batch = retry.and_then(|(_, index)| sender.aside.remove(index)).unwrap_or_else(|| {
+            let sizes = untried.iter().map(|(span, _)| span.len() + FRAMING);
+            let count = sizes.scan(room, |room, size| room.checked_sub(size).map(|left| *room = left)).count();
+            Batch { spans: untried.drain(..count.max(1)).collect(), position, ..Batch::default() }
+        });
+        let taken = sender.taken;
+        sender.send(batch);
+        // After a loss, a pause only serves to fill the next request.
+        if sender.taken > taken || (sender.aside.is_empty() && !untried.is_empty()) {
+            sender.backoff = Backoff::default();
+        } else {
+            sender.backoff.fail(1);
+        }
+    }
+}
