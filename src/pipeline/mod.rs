@@ -70,7 +70,7 @@ pub(crate) struct Pipeline {
 #[derive(Default)]
 pub(crate) struct Lifecycle {
     closing: AtomicBool,
-    /// Shutdown used up its timeout.
+    /// Shutdown gave up waiting.
     ran_out: AtomicBool,
     verdict: OnceLock<Result<(), Error>>,
     /// The losses that `flush` has owned up to.
@@ -188,6 +188,7 @@ impl Pipeline {
 
     /// Names a cause for each kind of loss since `before`, and for the spans that are `pending`.
     fn verdict(&self, before: &Stats, now: &Stats, pending: u64) -> Result<(), Error> {
+        const SILENCE: &str = "a destination did not answer in time";
         let lost = now.dropped.saturating_sub(before.dropped);
         if lost == 0 && pending == 0 {
             return Ok(());
@@ -195,10 +196,10 @@ impl Pipeline {
         let (trouble, ran_out) = (self.shared.trouble.lock(), self.lifecycle.ran_out.load(Ordering::Relaxed));
         let grew = |count: fn(&Stats) -> u64| count(now) > count(before);
         let (is_late, is_full) = (grew(|of| of.dropped_shutdown), grew(|of| of.dropped_queue_full));
-        let is_stuck = pending > 0 || (is_late && ran_out);
+        let has_failed = grew(|of| of.dropped_rejected + of.dropped_failed);
         let causes = [
-            trouble.loss.as_deref().filter(|_| grew(|of| of.dropped_rejected + of.dropped_failed)),
-            is_stuck.then(|| trouble.delay.as_deref().unwrap_or("a destination did not answer in time")),
+            has_failed.then(|| trouble.loss.as_deref().unwrap_or("a destination failed")),
+            (pending > 0 || (is_late && ran_out)).then(|| trouble.delay.as_deref().unwrap_or(SILENCE)),
             is_full.then_some("the memory bound was reached"),
             (is_late && !ran_out).then_some("they came after shutdown"),
         ];
