@@ -131,8 +131,9 @@ fn classify(status: &Status, endpoint: &Endpoint) -> Failure {
     }
     let asked = status.get_details_retry_info().and_then(|info| info.retry_delay);
     // Only the words tell a size limit from a full disk or queue. These are from tonic, gRPC in Go and C, and Java.
-    let is_size =
-        ["too large", "larger than max", "exceeds maximum size"].iter().any(|of| status.message().contains(of));
+    let is_size = ["too large", "while decompressing", "larger than max", "exceeds maximum size"]
+        .iter()
+        .any(|of| status.message().contains(of));
     let (kind, advice) = match status.code() {
         Code::ResourceExhausted | Code::OutOfRange if is_size && asked.is_none() => (Kind::Refused, ""),
         Code::InvalidArgument => (Kind::Refused, ""),
