@@ -24,11 +24,11 @@ pub(super) enum Mail<T> {
     Signal(Signal),
 }
 
-/// Dropping the sender tells the waiter that all earlier spans are dealt with.
+/// Dropping the sender tells the waiter that all earlier spans are dealt with. A message tells it to wait no longer.
 #[derive(Clone)]
 pub(crate) enum Signal {
-    Flush(#[allow(dead_code, reason = "only dropped")] mpsc::Sender<()>),
-    Shutdown(#[allow(dead_code, reason = "only dropped")] mpsc::Sender<()>),
+    Flush(#[allow(dead_code, reason = "only an OTLP sender gives up")] mpsc::Sender<()>),
+    Shutdown(#[allow(dead_code, reason = "only an OTLP sender gives up")] mpsc::Sender<()>),
 }
 
 /// Tells whether there is room for an encoded span, given its bytes and how many attributes it left out.
@@ -66,7 +66,8 @@ impl<T: Send, E: FnMut(&Redacted<'_>, Admit<'_>) -> Option<T> + Send> Queue for 
     }
 
     fn post(&mut self, receipts: Vec<Receipt>, signal: Option<Signal>) {
-        let spans = (!receipts.is_empty()).then(|| Mail::Spans(std::mem::take(&mut self.kept).into_iter().zip(receipts).collect()));
+        let spans = (!receipts.is_empty())
+            .then(|| Mail::Spans(std::mem::take(&mut self.kept).into_iter().zip(receipts).collect()));
         spans.into_iter().chain(signal.map(Mail::Signal)).for_each(|mail| _ = self.mail.send(mail));
     }
 }

@@ -126,11 +126,13 @@ impl Redactor {
         if memchr::memchr(0, text.as_bytes()).is_some() {
             text = text.replace('\0', "\u{fffd}").into();
         }
-        let mended = json::candidate(&text).and_then(|_| json::mended(&text)).filter(|text| json::parse(text).is_some());
+        let mended =
+            json::candidate(&text).and_then(|_| json::mended(&text)).filter(|text| json::parse(text).is_some());
         let text = mended.map_or(text, Text::from);
         // The names that we know say nothing of secrets.
         let is_users_name = field.role.meaning.class() == Class::Unknown;
-        let scrubbed = if is_users_name { self.secrets.scrub_field(field.name, &text) } else { self.secrets.scrub(&text) };
+        let scrubbed =
+            if is_users_name { self.secrets.scrub_field(field.name, &text) } else { self.secrets.scrub(&text) };
         let has_secret = matches!(scrubbed, Text::Owned(_));
         if has_secret || matches!(text, Text::Owned(_)) {
             field.value = Value::from(&*scrubbed);
