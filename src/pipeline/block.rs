@@ -8,8 +8,9 @@ use crate::export::{Charge, Memory, Place};
 use crate::raw::{Field, Fields, RawSpan, Value};
 use crate::run::Closed;
 
-/// How many spans fill a block.
+/// How many spans, or how many bytes of them, fill a block.
 const SPANS: usize = 32;
+const BYTES: usize = 256 << 10;
 /// Longer texts are handed over as they are.
 const PACKED_TEXT: usize = 2048;
 
@@ -28,8 +29,8 @@ impl Block {
         Block { spans, fields, text: String::with_capacity(4 * PACKED_TEXT), charge: memory.charge(Place::Inbox) }
     }
 
-    pub(super) fn is_full(&self, memory: &Memory) -> bool {
-        self.spans.len() == SPANS || self.charge.bytes > memory.step()
+    pub(super) fn is_full(&self) -> bool {
+        self.spans.len() == SPANS || self.charge.bytes > BYTES
     }
 
     /// The host's layer is done with a span that comes this way.
@@ -38,9 +39,6 @@ impl Block {
         let fields = std::mem::take(&mut raw.fields);
         self.spans.push((*raw, fields.iter().len(), ticket));
         self.charge.add(bytes);
-        if self.spans.len() == SPANS {
-            self.charge.count();
-        }
         self.fields.extend(fields.iter().map(|field| match &field.value {
             Value::Text(text) if text.is_heap_allocated() && text.len() <= PACKED_TEXT => {
                 self.text.push_str(text);
@@ -48,6 +46,13 @@ impl Block {
             }
             _ => (field.clone(), 0),
         }));
+        if self.is_full() {
+            self.charge.count();
+            // The bound does not count spare room.
+            self.spans.shrink_to_fit();
+            self.fields.shrink_to_fit();
+            self.text.shrink_to_fit();
+        }
     }
 
     pub(super) fn unpack(self, mut take: impl FnMut(Closed, Option<Ticket>)) {

@@ -56,7 +56,7 @@ impl Inbox {
         let mut shard = self.shards[shard].lock();
         let before = shard.bytes;
         shard.bytes += closed.bytes;
-        if shard.blocks.last().is_none_or(|block| block.is_full(memory)) {
+        if shard.blocks.last().is_none_or(Block::is_full) {
             shard.blocks.push(Block::new(memory));
         }
         if let Some(block) = shard.blocks.last_mut() {
