@@ -141,12 +141,14 @@ impl<H> Builder<H> {
         self.with_var("JIDO_TRACER_FAILURE_MODE", if strict { "strict" } else { "warn" })
     }
 
-    /// Bounds the memory of spans that wait for a destination or a verdict; 128 MiB by default.
+    /// Bounds the memory of spans that wait for a destination or a verdict; 128 MiB by default. Each
+    /// destination has an equal share.
     pub fn with_memory_limit(self, bytes: usize) -> Self {
         self.with(|options| options.memory_limit = Some(bytes))
     }
 
-    /// Sets how long `flush` and `shutdown` wait; 5 s by default.
+    /// Sets how long `flush` and `shutdown` wait. By default that is 5 s, or under a second for an endpoint that has
+    /// refused every connection.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         self.with(|options| options.timeout = Some(timeout))
     }

@@ -1,8 +1,8 @@
 //! The host's `tracing-opentelemetry` layer, when it is handed over.
 //!
-//! Each of our spans has a [`Twin`] there, which never sees a field. The SDK exports any span that it
-//! has started, so a twin is started only once its span is sure to be exported; at close it gets the
-//! translation and is ended.
+//! Each of our spans has a [`HostSpan`] there, which never sees a field. The SDK exports any span that it
+//! has started, so it is started only once ours is sure to be exported; at close it gets the redacted
+//! attributes and is ended.
 
 mod handed;
 mod span_handle;
@@ -58,7 +58,7 @@ pub(crate) struct HostSpan {
     spare: Option<Spare>,
 }
 
-/// The registry span on which the host keeps the unstarted twin.
+/// The registry span on which the host keeps its unstarted span.
 #[derive(Clone)]
 struct Place {
     id: Id,
@@ -66,7 +66,7 @@ struct Place {
     adrift: bool,
 }
 
-/// A second unstarted twin, on a registry span that no layer knows of.
+/// A second unstarted span of the host's, on a registry span that no layer knows of.
 ///
 /// The host fixes a start time when a span opens and forgets the span when it closes, yet a run's
 /// verdict comes later. The spare has the true start time, and lasts until the verdict.
@@ -174,7 +174,7 @@ impl Bridge {
         silenced
     }
 
-    /// Starts a twin, after its ancestors.
+    /// Starts it, after its ancestors.
     pub(crate) fn start<'t>(&self, host_span: &'t HostSpan) -> Option<&'t Context> {
         if host_span.context().is_none() {
             let subscriber = self.subscriber()?;

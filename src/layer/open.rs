@@ -218,7 +218,7 @@ impl Recorder {
         raw.progress.expects_outcome = callsite.expects_outcome();
         raw.progress.amid_panic = std::thread::panicking();
         let span_id = ids::span_id();
-        let (run, parent_node, parent_twin, depth) = match above {
+        let (run, parent_node, host_parent, depth) = match above {
             Some(Above { run, run_id, node, context, host_span, depth, .. }) => {
                 (raw.parent, raw.run) = (Parent::Ours(context.span_id()), run_id);
                 raw.context = SpanContext::new(
@@ -258,7 +258,7 @@ impl Recorder {
             ids_final,
             is_implied: false,
         };
-        (span, Placement { parent: parent_twin, joins: None, is_sure, awaits_verdict: keep != Keep::Yes })
+        (span, Placement { parent: host_parent, joins: None, is_sure, awaits_verdict: keep != Keep::Yes })
     }
 
     fn top_context(&self, span_id: SpanId, outside: Option<&SpanContext>) -> SpanContext {
