@@ -5,6 +5,7 @@
 use std::sync::LazyLock;
 
 use super::bytes::Bytes;
+use super::identity::KnownValues;
 use super::{commands, names, pem, shapes, urls};
 
 #[derive(Clone, Copy)]
@@ -50,11 +51,12 @@ fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
 ///
 /// The text is read in pairs of bytes, so a stem shows as one of two windows: its bytes one to four, or two to five.
 /// Each window belongs to one of 32 groups, and two pairs in a row are suspect if some group has them both.
-struct Stems {
+#[derive(Clone)]
+pub(super) struct Stems {
     /// For each pair of bytes, the groups with a window that starts with it, and those with one that ends in it.
     groups: Box<[[u32; 2]; 1 << 16]>,
-    /// By a hash of a stem's first three bytes, a bit for each of the [`CHECKS`].
-    checks: [u8; 1 << 12],
+    /// By a hash of a stem's first three bytes, a bit for each of the [`CHECKS`], and one more for known values.
+    checks: [u8; 1 << 14],
 }
 
 static STEMS: LazyLock<Stems> = LazyLock::new(|| {
@@ -81,7 +83,20 @@ static STEMS: LazyLock<Stems> = LazyLock::new(|| {
     table
 });
 
+/// How many bytes of a known value make its stem.
+pub(super) const KNOWN_STEM: usize = 5;
+
 impl Stems {
+    /// Ours, and these of known values.
+    pub(super) fn with_known<'k>(known: impl Iterator<Item = &'k [u8; KNOWN_STEM]>) -> Stems {
+        let mut table = STEMS.clone();
+        for (index, stem) in known.enumerate() {
+            table.checks[hash(stem)] |= 1 << CHECKS.len();
+            [stem, &stem[1..]].into_iter().for_each(|window| table.add_window(window, index % 22, false));
+        }
+        table
+    }
+
     fn add_window(&mut self, window: &[u8], group: usize, is_name: bool) {
         let fits = |b: u8, at: usize| match window.get(at) {
             Some(&own) => own == b || (is_name && own.eq_ignore_ascii_case(&b)),
@@ -98,11 +113,14 @@ impl Stems {
 
     #[cold]
     #[inline(never)]
-    fn check(&self, text: &[u8], window: usize, cues: &mut Vec<(usize, Cue)>) {
+    fn check(&self, text: &[u8], window: usize, known: &KnownValues, cues: &mut Vec<(usize, Cue)>) {
         for at in window.saturating_sub(1)..window + 1 {
             let mut checks = self.checks[hash(&text[at..])];
             while checks != 0 {
-                cues.extend(CHECKS[checks.trailing_zeros() as usize](text, at));
+                match CHECKS.get(checks.trailing_zeros() as usize) {
+                    Some(check) => cues.extend(check(text, at)),
+                    None => known.add_cues_at(text, at, cues),
+                }
                 checks &= checks - 1;
             }
         }
@@ -113,20 +131,21 @@ fn pair(bytes: [u8; 2]) -> usize {
     u16::from_le_bytes(bytes).into()
 }
 
-/// Twelve bits from the first three bytes, in either case.
+/// Fourteen bits from the first three bytes, in either case.
 fn hash(text: &[u8]) -> usize {
-    ((u32::from_le_bytes([text.at(0), text.at(1), text.at(2), 0]) | 0x0020_2020).wrapping_mul(0x9e37_79b1) >> 20)
-        as usize
+    let [a, b, c] = text.first_chunk().copied().unwrap_or_default();
+    ((u32::from_le_bytes([a, b, c, 0]) | 0x0020_2020).wrapping_mul(0x9e37_79b1) >> 18) as usize
 }
 
 /// The cues of `text` and their positions, roughly in order.
-pub(super) fn find(text: &[u8]) -> Vec<(usize, Cue)> {
-    let (stems, mut cues): (&Stems, _) = (&STEMS, Vec::new());
+pub(super) fn find(text: &[u8], known: &KnownValues) -> Vec<(usize, Cue)> {
+    let (stems, mut cues) = (known.stems.as_deref().unwrap_or_else(|| &STEMS), Vec::new());
+    known.add_cues_without_stems(text, &mut cues);
     let groups = &*stems.groups;
     let (pairs, _) = text.as_chunks();
     let mut look = |first: [u8; 2], second: [u8; 2], index: usize| {
         if groups[pair(first)][0] & groups[pair(second)][1] != 0 {
-            stems.check(text, 2 * index, &mut cues);
+            stems.check(text, 2 * index, known, &mut cues);
         }
     };
     // A block of fixed length is unrolled, with no bounds checks.

@@ -3,7 +3,7 @@
 use memchr::memmem::Finder;
 
 use super::bytes::Bytes;
-use super::cues::Cue;
+use super::cues::{Cue, KNOWN_STEM, Stems};
 use super::names::Kind;
 use super::scan::Scan;
 use super::words;
@@ -12,7 +12,12 @@ use super::words;
 const MIN_CHARS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct KnownValues(Vec<Known>);
+pub(super) struct KnownValues {
+    /// Those whose plain part is too short to have a stem come first.
+    values: Vec<Known>,
+    /// So that one pass finds the others, however many there are.
+    pub(super) stems: Option<Box<Stems>>,
+}
 
 struct Known {
     value: Box<[u8]>,
@@ -25,12 +30,23 @@ impl KnownValues {
     pub(super) fn new<'v>(variables: impl Iterator<Item = (&'v str, &'v str)>) -> Self {
         let secrets =
             variables.map(|(name, value)| (name, unquoted(value))).filter(|(name, value)| is_secret(name, value));
-        KnownValues(secrets.map(|(_, value)| Known::new(value.as_bytes())).collect())
+        let mut values: Vec<_> = secrets.map(|(_, value)| Known::new(value.as_bytes())).collect();
+        values.sort_by_key(|known| known.stem().is_some());
+        let stems = (!values.is_empty()).then(|| Box::new(Stems::with_known(values.iter().filter_map(Known::stem))));
+        KnownValues { values, stems }
+    }
+
+    /// Adds a cue for each value that has its stem at `at`.
+    pub(super) fn add_cues_at(&self, text: &[u8], at: usize, cues: &mut Vec<(usize, Cue)>) {
+        for (index, known) in self.values.iter().enumerate().filter(|(_, known)| known.stem().is_some()) {
+            let before = text.get(..at + KNOWN_STEM).and_then(|text| text.strip_suffix(known.plain_part.needle()));
+            cues.extend(before.map(|before| (before.len(), Cue::Known(index))));
+        }
     }
 
     #[inline]
-    pub(super) fn add_cues(&self, text: &[u8], cues: &mut Vec<(usize, Cue)>) {
-        for (index, known) in self.0.iter().enumerate().filter(|(_, known)| known.value.len() <= text.len()) {
+    pub(super) fn add_cues_without_stems(&self, text: &[u8], cues: &mut Vec<(usize, Cue)>) {
+        for (index, known) in self.values.iter().take_while(|known| known.stem().is_none()).enumerate() {
             let mut from = 0;
             while let Some(found) = known.plain_part.find(&text[from..]) {
                 cues.push((from + found, Cue::Known(index)));
@@ -45,7 +61,7 @@ impl KnownValues {
 
     /// Hides the value if the whole of it, as it is, surrounds the cue at `at`.
     pub(super) fn hide(&self, scan: &mut Scan<'_>, index: usize, at: usize, is_in_string: bool) {
-        let (text, Known { value, plain_start, .. }) = (scan.text, &self.0[index]);
+        let (text, Known { value, plain_start, .. }) = (scan.text, &self.values[index]);
         let Some(start) = at.checked_sub(*plain_start).filter(|&start| text[start..].starts_with(value)) else {
             return;
         };
@@ -67,6 +83,11 @@ impl KnownValues {
 }
 
 impl Known {
+    /// The end of a key is more random than its prefix.
+    fn stem(&self) -> Option<&[u8; KNOWN_STEM]> {
+        self.plain_part.needle().last_chunk().filter(|stem| is_plain(stem[0]))
+    }
+
     fn new(value: &[u8]) -> Known {
         let runs = (0..value.len()).filter(|&at| !is_plain(value.before(at))).map(|at| at..value.skip(at, is_plain));
         let plain = runs.max_by_key(|run| run.len()).filter(|run| !run.is_empty()).unwrap_or(0..value.len());

@@ -77,8 +77,7 @@ impl Secrets {
 
     #[inline]
     fn search(&self, scan: &mut Scan<'_>, nesting: u8) {
-        let mut cues = cues::find(scan.text);
-        self.known.add_cues(scan.text, &mut cues);
+        let cues = cues::find(scan.text, &self.known);
         if !cues.is_empty() {
             self.follow(cues, scan, nesting);
         }

@@ -126,6 +126,10 @@ fn word_start(text: &[u8], end: usize, is_inside: fn(u8) -> bool) -> usize {
 
 /// The last byte of the name that has a stem at `at`, if a secret may follow it.
 pub(super) fn cue(text: &[u8], at: usize) -> Option<usize> {
+    // By far the commonest stem in a reply, and a count.
+    if matches!(text.rest(at), [b't' | b'T', b'o', b'k', b'e', b'n', b's', ..]) {
+        return None;
+    }
     let end = text.up_to(at + MAX_LEN).skip(at, is_dotted);
     if is_in_sentence(text, at, end) {
         return None;
