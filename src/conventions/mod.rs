@@ -20,6 +20,11 @@ pub(crate) const ATTRIBUTE_LIMIT: usize = 10_000;
 pub(crate) trait Sink {
     /// The attribute's key is `prefix` followed by `key`.
     fn attribute(&mut self, prefix: &str, key: &'static str, value: &Scalar<'_>);
+
+    /// Nearly every attribute is text.
+    fn text(&mut self, prefix: &str, key: &'static str, text: &str) {
+        self.attribute(prefix, key, &Scalar::Text(Text::Borrowed(text)));
+    }
 }
 
 /// What a convention writes to.
@@ -48,27 +53,34 @@ pub(crate) fn write(span: &Redacted<'_>, room: usize, sink: &mut dyn Sink) -> u3
     CONVENTIONS.iter().for_each(|write| write(span, &mut out));
     let dropped = out.count.saturating_sub(ATTRIBUTE_LIMIT - 1);
     if dropped > 0 && span.loss == Loss::None {
-        out.sink.attribute("", CONTENT, &Scalar::Text("cut".into()));
+        out.sink.text("", CONTENT, "cut");
     }
     u32::try_from(dropped).unwrap_or(u32::MAX)
 }
 
 impl Attributes<'_> {
+    /// Counts an attribute, and tells whether it is to be written.
     #[inline]
+    fn takes(&mut self, key: &str) -> bool {
+        let is_ours = !self.spelt_out.iter().any(|(given, _)| given.strip_suffix(key) == Some(&self.prefix));
+        self.count += usize::from(is_ours);
+        is_ours && self.count < ATTRIBUTE_LIMIT
+    }
+
     fn put(&mut self, key: &'static str, value: &Scalar<'_>) {
-        if !self.spelt_out.iter().any(|(given, _)| given.strip_suffix(key) == Some(&self.prefix)) {
-            self.count += 1;
-            if self.count < ATTRIBUTE_LIMIT {
-                self.sink.attribute(&self.prefix, key, value);
-            }
+        if self.takes(key) {
+            self.sink.attribute(&self.prefix, key, value);
+        }
+    }
+
+    #[inline(always)]
+    fn text(&mut self, key: &'static str, text: Option<&str>) {
+        if let Some(text) = text.filter(|_| self.takes(key)) {
+            self.sink.text(&self.prefix, key, text);
         }
     }
 
     #[inline]
-    fn text(&mut self, key: &'static str, text: Option<&str>) {
-        text.into_iter().for_each(|text| self.put(key, &Scalar::Text(Text::Borrowed(text))));
-    }
-
     fn optional(&mut self, key: &'static str, value: Option<Scalar<'_>>) {
         value.iter().for_each(|value| self.put(key, value));
     }
@@ -77,9 +89,15 @@ impl Attributes<'_> {
     fn list<T>(&mut self, name: &str, items: impl IntoIterator<Item = (usize, T)>, write: impl Fn(&mut Self, T)) {
         let outer = self.prefix.len();
         for (index, item) in items {
-            self.prefix.extend([name, ".", itoa::Buffer::new().format(index), "."]);
+            if self.prefix.len() == outer {
+                self.prefix.reserve(96);
+                self.prefix.push_str(name);
+                self.prefix.push('.');
+            }
+            self.prefix.truncate(outer + name.len() + 1);
+            itoa::Buffer::new().format(index).chars().chain(['.']).for_each(|char| self.prefix.push(char));
             write(self, item);
-            self.prefix.truncate(outer);
         }
+        self.prefix.truncate(outer);
     }
 }

@@ -58,7 +58,10 @@ impl Transport for Grpc {
         Ok(Grpc { channel, client: None, runtime: Some(runtime) })
     }
 
-    fn attempt(&mut self, endpoint: &Endpoint, request: Vec<u8>) -> Answer {
+    fn attempt(&mut self, endpoint: &Endpoint, mut spans: super::request::Request<'_>) -> Answer {
+        let mut request = Vec::with_capacity(spans.len);
+        // Reading from memory cannot fail.
+        _ = std::io::Read::read_to_end(&mut spans, &mut request);
         let request =
             Request::from_parts(MetadataMap::from_headers(endpoint.headers.clone()), Extensions::new(), request);
         let call = async {

@@ -3,11 +3,12 @@
 use std::io::{ErrorKind, Read};
 use std::time::{Duration, SystemTime};
 
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use prost::Message;
 use ureq::tls::{self, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 use super::failure::{Failure, Kind};
+use super::request::Request;
 use super::{Answer, TLS, Transport, USER_AGENT};
 use crate::Error;
 use crate::config::Endpoint;
@@ -33,17 +34,20 @@ impl Transport for Http {
         Ok(Http(agent))
     }
 
-    fn attempt(&mut self, endpoint: &Endpoint, mut body: Vec<u8>) -> Answer {
+    fn attempt(&mut self, endpoint: &Endpoint, mut spans: Request<'_>) -> Answer {
         let mut request = self.0.post(&endpoint.url).header(CONTENT_TYPE, "application/x-protobuf");
         for (name, value) in &endpoint.headers {
             request = request.header(name, value);
         }
-        if endpoint.gzip {
-            request = request.header(CONTENT_ENCODING, "gzip");
+        let mut body = Vec::new();
+        let sent = if endpoint.gzip {
             // Reading from memory cannot fail.
-            _ = flate2::read::GzEncoder::new(&std::mem::take(&mut body)[..], Default::default()).read_to_end(&mut body);
-        }
-        let mut response = request.send(&std::mem::take(&mut body)[..]).map_err(unanswered)?;
+            _ = flate2::read::GzEncoder::new(spans, Default::default()).read_to_end(&mut body);
+            request.header(CONTENT_ENCODING, "gzip").send(std::mem::take(&mut body))
+        } else {
+            request.header(CONTENT_LENGTH, spans.len).send(ureq::SendBody::from_reader(&mut spans))
+        };
+        let mut response = sent.map_err(unanswered)?;
         _ = response.body_mut().as_reader().take(ANSWER_LIMIT).read_to_end(&mut body);
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let is_page = header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html"));

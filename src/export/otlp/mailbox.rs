@@ -19,9 +19,9 @@ const FRAMING: usize = 6;
 const NO_LISTENER_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) fn run(mailbox: &Receiver<Mail<Bytes>>, mut sender: Sender<'_, impl Transport>, shared: &Shared) {
-    // A request is a copy of its spans, which the memory bound does not count.
+    // A request that is compressed or goes by gRPC is a copy of its spans, which the memory bound does not count.
     let limit = (shared.memory.bound / 16).clamp(64 << 10, REQUEST_LIMIT);
-    let room = limit.saturating_sub(sender.request(&Batch::default()).len() + FRAMING);
+    let room = limit.saturating_sub(sender.envelope.request(&[]).len + FRAMING);
     let (mut untried, mut signals, mut received) = (VecDeque::new(), Vec::new(), 0);
     let mut wait = Duration::MAX;
     loop {

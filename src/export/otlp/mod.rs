@@ -9,6 +9,7 @@ mod grpc;
 mod http;
 mod mailbox;
 mod protobuf;
+mod request;
 mod retry;
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
@@ -26,8 +27,7 @@ const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VE
 
 pub(super) trait Transport: Send + Sized + 'static {
     fn new(endpoint: &Endpoint) -> Result<Self, Error>;
-    /// Sends an encoded `ExportTraceServiceRequest`.
-    fn attempt(&mut self, endpoint: &Endpoint, request: Vec<u8>) -> Answer;
+    fn attempt(&mut self, endpoint: &Endpoint, request: request::Request<'_>) -> Answer;
 }
 
 type Answer = Result<ExportTraceServiceResponse, failure::Failure>;

@@ -2,35 +2,35 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use opentelemetry::trace::{SpanContext, SpanId};
-use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
-use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry::trace::{SpanContext, SpanId, TraceState};
 use opentelemetry_proto::tonic::trace::v1::{SpanFlags, span::SpanKind, status::StatusCode};
-use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
-use prost::Message;
 use prost::bytes::{Bytes, BytesMut};
 use prost::encoding::{self, WireType, encode_varint, encoded_len_varint};
 
 use crate::conventions::{self, ATTRIBUTE_LIMIT, Sink};
 use crate::export::queue::Admit;
-use crate::export::span_data::SCOPE;
 use crate::model::{Parent, Scalar, Status};
 use crate::redact::Redacted;
 
 /// The size of a field of `len` bytes, with its tag and length.
-fn framed(len: usize) -> usize {
+#[inline]
+pub(super) fn framed(len: usize) -> usize {
     1 + encoded_len_varint(len as u64) + len
 }
 
-#[inline]
-fn header(out: &mut Vec<u8>, field: u8, len: usize) {
-    // All these fields have a tag of one byte, and most a length of one.
-    out.push(field << 3 | WireType::LengthDelimited as u8);
-    if len < 0x80 { out.push(len as u8) } else { encode_varint(len as u64, out) }
+#[inline(always)]
+pub(super) fn header(out: &mut Vec<u8>, field: u8, len: usize) {
+    // All these fields have a tag of one byte, and most a length of one or two.
+    let tag = field << 3 | WireType::LengthDelimited as u8;
+    match len {
+        ..0x80 => out.extend_from_slice(&[tag, len as u8]),
+        0x80..0x4000 => out.extend_from_slice(&[tag, len as u8 | 0x80, (len >> 7) as u8]),
+        _ => [tag.into(), len as u64].into_iter().for_each(|number| encode_varint(number, out)),
+    }
 }
 
-#[inline]
-fn bytes(out: &mut Vec<u8>, field: u8, bytes: impl AsRef<[u8]>) {
+#[inline(always)]
+pub(super) fn bytes(out: &mut Vec<u8>, field: u8, bytes: impl AsRef<[u8]>) {
     header(out, field, bytes.as_ref().len());
     out.extend_from_slice(bytes.as_ref());
 }
@@ -42,15 +42,18 @@ fn nested(out: &mut Vec<u8>, field: u8, write: impl FnOnce(&mut Vec<u8>)) {
     bytes(out, field, inner);
 }
 
-fn time(out: &mut Vec<u8>, field: u32, at: SystemTime) {
-    encoding::fixed64::encode(field, &(at.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64), out);
+fn time(out: &mut Vec<u8>, field: u8, at: SystemTime) {
+    out.push(field << 3 | WireType::SixtyFourBit as u8);
+    out.extend((at.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64).to_le_bytes());
 }
 
 /// The trace id, span id and trace state, which spans and links number alike, and the flags.
 fn ids(out: &mut Vec<u8>, context: &SpanContext, flags_field: u32, is_remote: bool) {
     bytes(out, 1, context.trace_id().to_bytes());
     bytes(out, 2, context.span_id().to_bytes());
-    Some(context.trace_state().header()).into_iter().filter(|state| !state.is_empty()).for_each(|of| bytes(out, 3, of));
+    if *context.trace_state() != TraceState::NONE {
+        bytes(out, 3, context.trace_state().header());
+    }
     let remote =
         SpanFlags::ContextHasIsRemoteMask as u32 | (SpanFlags::ContextIsRemoteMask as u32 * u32::from(is_remote));
     encoding::fixed32::encode(flags_field, &(u32::from(context.trace_flags().to_u8()) | remote), out);
@@ -74,7 +77,6 @@ fn value(out: &mut Vec<u8>, scalar: &Scalar<'_>) {
     }
 }
 
-#[inline]
 fn value_len(scalar: &Scalar<'_>) -> usize {
     match scalar {
         Scalar::Text(text) => framed(text.len()),
@@ -86,7 +88,6 @@ fn value_len(scalar: &Scalar<'_>) -> usize {
     }
 }
 
-#[inline]
 fn field(out: &mut Vec<u8>, field: u8, scalar: &Scalar<'_>) {
     header(out, field, value_len(scalar));
     value(out, scalar);
@@ -95,14 +96,30 @@ fn field(out: &mut Vec<u8>, field: u8, scalar: &Scalar<'_>) {
 /// Writes each attribute as this field of a span or event.
 struct Attributes<'o>(&'o mut Vec<u8>, u8);
 
-impl Sink for Attributes<'_> {
-    fn attribute(&mut self, prefix: &str, key: &'static str, value: &Scalar<'_>) {
+impl Attributes<'_> {
+    /// Writes all but the `AnyValue`, which has `len` bytes.
+    #[inline(always)]
+    fn start(&mut self, prefix: &str, key: &str, len: usize) {
         let (Attributes(out, number), key_len) = (self, prefix.len() + key.len());
-        header(out, *number, framed(key_len) + framed(value_len(value)));
+        header(out, *number, framed(key_len) + framed(len));
         header(out, 1, key_len);
-        out.extend_from_slice(prefix.as_bytes());
+        if !prefix.is_empty() {
+            out.extend_from_slice(prefix.as_bytes());
+        }
         out.extend_from_slice(key.as_bytes());
-        field(out, 2, value);
+        header(out, 2, len);
+    }
+}
+
+impl Sink for Attributes<'_> {
+    fn attribute(&mut self, prefix: &str, key: &'static str, scalar: &Scalar<'_>) {
+        self.start(prefix, key, value_len(scalar));
+        value(self.0, scalar);
+    }
+
+    fn text(&mut self, prefix: &str, key: &'static str, text: &str) {
+        self.start(prefix, key, framed(text.len()));
+        bytes(self.0, 1, text);
     }
 }
 
@@ -137,8 +154,8 @@ impl Encoder {
     }
 }
 
-/// Returns how many attributes were left out. A destination that `stands_alone` never gets the application's own spans, so
-/// none of them can be a parent.
+/// Returns how many attributes were left out. A destination that `stands_alone` never gets the application's own
+/// spans, so none of them can be a parent.
 fn write_span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -> u32 {
     let unseen_parent = match span.parent {
         Parent::Outside(parent) if stands_alone && !parent.is_remote() => Some(&**parent),
@@ -175,40 +192,4 @@ fn write_span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -> u32
     bytes(out, 2, message);
     encoding::int32::encode(3, &code.into(), out);
     dropped
-}
-
-/// What goes around the spans of every request.
-pub(super) struct Envelope {
-    resource: Vec<u8>,
-    scope: Vec<u8>,
-}
-
-impl Envelope {
-    pub(super) fn new(resource: &opentelemetry_sdk::Resource) -> Envelope {
-        let attributes = ResourceAttributesWithSchema::from(resource).attributes.0;
-        let scope = InstrumentationScope::from((&*SCOPE, None));
-        Envelope {
-            resource: Resource { attributes, ..Resource::default() }.encode_to_vec(),
-            scope: scope.encode_to_vec(),
-        }
-    }
-
-    /// An `ExportTraceServiceRequest`.
-    pub(super) fn request<'s>(&self, spans: impl Iterator<Item = &'s [u8]> + Clone) -> Vec<u8> {
-        let scope_spans = framed(self.scope.len()) + spans.clone().map(|span| framed(span.len())).sum::<usize>();
-        let resource_spans = framed(self.resource.len()) + framed(scope_spans);
-        let mut out = Vec::with_capacity(framed(resource_spans));
-        header(&mut out, 1, resource_spans);
-        bytes(&mut out, 1, &self.resource);
-        header(&mut out, 2, scope_spans);
-        bytes(&mut out, 1, &self.scope);
-        spans.for_each(|span| bytes(&mut out, 2, span));
-        out
-    }
-}
-
-/// Renumbers a request's only field to one that receivers skip, so it is as large as before but has no spans.
-pub(super) fn without_meaning(mut request: Vec<u8>) -> Vec<u8> {
-    request.iter_mut().take(1).for_each(|key| *key = 15 << 3 | WireType::LengthDelimited as u8);
-    request
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::batch::{Backoff, Batch};
 use super::failure::{Failure, Kind};
-use super::{Answer, Transport, cut, protobuf::Envelope};
+use super::request::{Envelope, Request};
+use super::{Answer, Transport, cut};
 use crate::observe::stats::Disposition;
 use crate::{config::Endpoint, export::Shared, model::Loss};
 
@@ -21,7 +22,7 @@ const LARGE: usize = 64 << 10;
 pub(super) struct Sender<'s, T> {
     endpoint: Endpoint,
     transport: T,
-    envelope: Envelope,
+    pub(super) envelope: Envelope,
     shared: &'s Shared,
     /// The requests to try again.
     pub(super) aside: VecDeque<Batch>,
@@ -41,11 +42,7 @@ impl<'s, T: Transport> Sender<'s, T> {
         Sender { endpoint, transport, envelope, shared, aside, taken, backoff, has_connected, not_before, denied_since }
     }
 
-    pub(super) fn request(&self, batch: &Batch) -> Vec<u8> {
-        self.envelope.request(batch.spans.iter().map(|(span, _)| &**span))
-    }
-
-    fn attempt(&mut self, request: Vec<u8>) -> Answer {
+    fn attempt(&mut self, request: Request<'_>) -> Answer {
         let answer = self.transport.attempt(&self.endpoint, request);
         let kind = answer.as_ref().err().map(|failure| failure.0);
         self.has_connected |= kind != Some(Kind::NoListener);
@@ -63,7 +60,7 @@ impl<'s, T: Transport> Sender<'s, T> {
         } else if Instant::now() < self.not_before || self.shared.retry_timer.is_stopped() {
             return self.aside.push_back(batch);
         }
-        let failure = match self.attempt(self.request(&batch)) {
+        let failure = match self.attempt(self.envelope.request(&batch.spans)) {
             Err(failure) => failure,
             Ok(response) => {
                 self.taken += 1;
@@ -133,8 +130,8 @@ impl<'s, T: Transport> Sender<'s, T> {
     /// takes both or neither.
     fn is_too_large(&mut self, batch: &Batch) -> bool {
         let is_large = batch.spans.iter().any(|(span, _)| span.len() >= LARGE);
-        is_large && self.attempt(self.request(&Batch::default())).is_ok() && {
-            let answer = self.attempt(super::protobuf::without_meaning(self.request(batch)));
+        is_large && self.attempt(self.envelope.request(&[])).is_ok() && {
+            let answer = self.attempt(self.envelope.request(&batch.spans).without_meaning());
             matches!(answer, Err(Failure(Kind::Broken | Kind::Later(None), ..)))
         }
     }

@@ -35,6 +35,7 @@ impl<'a> Object<'a> {
         self.pairs.retain_mut(|(key, value)| keep(key, value));
     }
 
+    #[inline]
     fn position(&self, key: &str) -> Option<usize> {
         match &self.index {
             Some(index) => index.get(key).copied(),
@@ -42,6 +43,7 @@ impl<'a> Object<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn get(&self, key: &str) -> Option<&Json<'a>> {
         self.position(key).map(|at| &self.pairs[at].1)
     }

@@ -29,14 +29,12 @@ pub(crate) fn parse(text: &str) -> Option<Json<'_>> {
 
 fn value<'a>(reader: &mut Jiter<'a>, next: Peek, text: &'a str, depth: usize) -> Option<Json<'a>> {
     // The reader lends a string from `text` unless it had to decode it.
-    let keep = |string: &str| match text.as_bytes().element_offset(string.as_bytes().first().unwrap_or(&0)) {
-        Some(start) => Text::from(&text[start..start + string.len()]),
-        None => string.to_owned().into(),
-    };
+    let lent = |part: &[u8]| text.get(text.as_bytes().element_offset(part.first()?)?..)?.get(..part.len());
+    let keep = |string: &str| lent(string.as_bytes()).map_or_else(|| string.to_owned().into(), Text::Borrowed);
     Some(match next {
         Peek::String => Json::Str(keep(reader.known_str().ok()?)),
         Peek::Object => {
-            let (mut pairs, depth) = (Vec::new(), depth.checked_sub(1)?);
+            let (mut pairs, depth) = (Vec::with_capacity(4), depth.checked_sub(1)?);
             let mut next_key = reader.known_object().ok()?.map(keep);
             while let Some(key) = next_key {
                 let next = reader.peek().ok()?;
@@ -56,7 +54,7 @@ fn value<'a>(reader: &mut Jiter<'a>, next: Peek, text: &'a str, depth: usize) ->
         }
         Peek::Null => reader.known_null().ok().map(|()| Json::Null)?,
         Peek::True | Peek::False => Json::Bool(reader.known_bool(next).ok()?),
-        _ => Json::Number(keep(str::from_utf8(reader.known_number_bytes(next).ok()?).ok()?)),
+        _ => Json::Number(lent(reader.known_number_bytes(next).ok()?)?.into()),
     })
 }
 
