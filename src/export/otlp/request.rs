@@ -1,0 +1,66 @@
+//! An `ExportTraceServiceRequest`, read from its spans where they wait.
+
+use std::io::{self, Cursor, Read};
+
+use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
+use prost::{Message, bytes::Bytes};
+
+use super::protobuf::{bytes, framed, header};
+use crate::export::{queue::Receipt, span_data::SCOPE};
+
+/// What goes around the spans of every request.
+pub(super) struct Envelope {
+    resource: Vec<u8>,
+    scope: Vec<u8>,
+}
+
+impl Envelope {
+    pub(super) fn new(resource: &opentelemetry_sdk::Resource) -> Envelope {
+        let attributes = ResourceAttributesWithSchema::from(resource).attributes.0;
+        let scope = InstrumentationScope::from((&*SCOPE, None)).encode_to_vec();
+        Envelope { resource: Resource { attributes, ..Resource::default() }.encode_to_vec(), scope }
+    }
+
+    pub(super) fn request<'s>(&self, spans: &'s [(Bytes, Receipt)]) -> Request<'s> {
+        let scope_spans = framed(self.scope.len()) + spans.iter().map(|(span, _)| framed(span.len())).sum::<usize>();
+        let (resource_spans, mut out) = (framed(self.resource.len()) + framed(scope_spans), Vec::new());
+        header(&mut out, 1, resource_spans);
+        bytes(&mut out, 1, &self.resource);
+        header(&mut out, 2, scope_spans);
+        bytes(&mut out, 1, &self.scope);
+        Request { len: framed(resource_spans), framing: Cursor::new(out), span: &[], later: spans.iter() }
+    }
+}
+
+pub(in crate::export) struct Request<'s> {
+    pub(super) len: usize,
+    /// What comes before `span`.
+    framing: Cursor<Vec<u8>>,
+    span: &'s [u8],
+    later: std::slice::Iter<'s, (Bytes, Receipt)>,
+}
+
+impl Request<'_> {
+    /// Renumbers its only field to one that receivers skip, so it is as large as before but has no spans.
+    pub(super) fn without_meaning(mut self) -> Self {
+        self.framing.get_mut().iter_mut().take(1).for_each(|key| *key |= 15 << 3);
+        self
+    }
+}
+
+impl Read for Request<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        loop {
+            filled += self.framing.read(&mut out[filled..])?;
+            filled += self.span.read(&mut out[filled..])?;
+            let Some((span, _)) = (filled < out.len()).then(|| self.later.next()).flatten() else { return Ok(filled) };
+            self.span = span;
+            self.framing.set_position(0);
+            self.framing.get_mut().clear();
+            header(self.framing.get_mut(), 2, span.len());
+        }
+    }
+}
