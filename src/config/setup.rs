@@ -27,7 +27,7 @@ pub(crate) struct Setup {
 impl Setup {
     /// `phoenix` is an endpoint set in code. With a `host` layer, `OTEL_EXPORTER_OTLP_*` is its exporter's.
     pub(crate) fn read(vars: &Vars, phoenix: Option<&str>, host: bool) -> Result<Setup, Error> {
-        let mut warnings = Warnings::default();
+        let mut warnings = Warnings(vars.misspelt_privacy().map(|error| error.to_string()).collect());
         let choices = [("otlp", "otlp"), ("console", "console"), ("none", "none")];
         let listed =
             vars.get("OTEL_TRACES_EXPORTER").into_iter().flat_map(|var| var.list().map(move |word| (var, word)));

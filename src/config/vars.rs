@@ -28,6 +28,12 @@ fn known_names() -> impl Iterator<Item = String> {
     listed.map(String::from).chain(OTLP_ENDINGS.split(' ').flat_map(otlp_names))
 }
 
+fn never_read(name: &str) -> Error {
+    let likeness = |known: &String| (strsim::jaro_winkler(&known.to_uppercase(), &name.to_uppercase()) * 1e6) as u32;
+    let nearest = known_names().max_by_key(likeness).unwrap_or_default();
+    Error::setting(name, NOT_SHOWN, format!("no value, as the layer never reads it; did you mean {nearest}?"))
+}
+
 /// The form for traces wins.
 fn otlp_names(ending: &str) -> [String; 2] {
     ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{ending}"))
@@ -63,14 +69,25 @@ impl Vars {
     /// Code beats the environment, under either name of a setting.
     pub(crate) fn with(mut self, over: Vars) -> Result<Vars, Error> {
         if let Some(name) = over.0.keys().filter(|name| !known_names().any(|known| known == **name)).min() {
-            let distance = |known: &String| strsim::osa_distance(&known.to_uppercase(), &name.to_uppercase());
-            let nearest = known_names().min_by_key(distance).unwrap_or_default();
-            let accepted = format!("no value, as the layer never reads it; did you mean {nearest}?");
-            return Err(Error::setting(name, NOT_SHOWN, accepted));
+            return Err(never_read(name));
         }
         self.0.retain(|name, _| !synonyms(name).iter().any(|name| over.0.contains_key(*name)));
         self.0.extend(over.0);
         Ok(self)
+    }
+
+    /// The variables that were meant to hide something, but are misspelt.
+    pub(super) fn misspelt_privacy(&self) -> impl Iterator<Item = Error> {
+        let hides = |name: &&String| {
+            ["OPENINFERENCE_HIDE", "JIDO_REDACT", "JIDO_HIDE"]
+                .iter()
+                .any(|start| name.to_uppercase().starts_with(start))
+        };
+        self.0
+            .keys()
+            .filter(hides)
+            .filter(|name| !known_names().any(|known| known == **name))
+            .map(|name| never_read(name))
     }
 
     /// Every name and [`bare`] value.

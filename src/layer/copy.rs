@@ -242,7 +242,13 @@ impl<F: Collect> Visit for Copier<'_, F> {
     }
 
     fn record_debug(&mut self, field: &field::Field, value: &dyn fmt::Debug) {
-        self.debug(field.name(), self.role(field), value);
+        let role = self.role(field);
+        // The alternate form of `%error` has anyhow's causes, but that of `?error` only more lines.
+        let with_causes = fmt::from_fn(|f| match format!("{value:#?}") {
+            line if !line.contains('\n') => f.write_str(&line),
+            _ => value.fmt(f),
+        });
+        self.debug(field.name(), role, if role.meaning == Meaning::Error { &with_causes } else { value });
     }
 
     fn record_error(&mut self, field: &field::Field, value: &(dyn Error + 'static)) {

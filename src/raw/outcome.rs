@@ -180,7 +180,8 @@ fn message_of(body: &str) -> String {
     if !page.starts_with('<') {
         return page.to_owned();
     }
-    let between_tags = page.split('<').filter_map(|part| Some(part.split_once('>')?.1));
+    let is_shown = |(tag, _): &(&str, &str)| !tag.starts_with("style") && !tag.starts_with("script");
+    let between_tags = page.split('<').filter_map(|part| Some(part.split_once('>').filter(is_shown)?.1));
     between_tags.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }
 
@@ -188,6 +189,11 @@ fn message_of(body: &str) -> String {
 fn mcp_error(result: &str) -> Option<String> {
     if result.starts_with("CallToolResult {") && result.rsplit_once("is_error: ")?.1.starts_with("Some(true)") {
         return Some(text::whole_words(result, PAGE_LIMIT).to_owned());
+    }
+    static RPC: Lazy<Finder<'_>> = Lazy::new(|| Finder::new("\"jsonrpc\""));
+    let rpc = RPC.find(result.as_bytes()).and_then(|_| json::parse(result)).filter(|json| json.has("jsonrpc"));
+    if let Some(message) = rpc.as_ref().and_then(|rpc| rpc.at("error").at("message").str()) {
+        return Some(message.to_owned());
     }
     // Most results are ruled out without being parsed.
     static KEY: Lazy<Finder<'_>> = Lazy::new(|| Finder::new("\"is"));

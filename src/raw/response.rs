@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::{Cause, Field, RawSpan, Value};
 use crate::model::{Loss, Tokens};
+use crate::providers::stream::{Joined, Piece};
 use crate::providers::{Api, ErrorBody};
 use crate::redact;
 use crate::schema::{Kind, Meaning};
@@ -42,6 +43,7 @@ impl RawSpan {
     pub(super) fn read_response<'t>(&mut self, text: &'t OnceCell<SmolStr>) -> Option<Response<'t>> {
         let mut reply = Reply::default();
         let streamed = self.read_stream(&mut reply);
+        self.join_buffered_stream();
         let response = match (self.fields.get(Meaning::Response), streamed) {
             (Some(Value::Text(recorded)), _) => {
                 let text = text.get_or_init(|| recorded.clone());
@@ -68,6 +70,18 @@ impl RawSpan {
         }
         self.extras_mut().reply = Some(reply);
         response
+    }
+
+    /// A `response` may be all the events of a stream. A secret that they split is found only once they are joined.
+    fn join_buffered_stream(&mut self) {
+        let Some(field) = self.fields.field(Meaning::Response) else { return };
+        let Some(events) = field.value.str().filter(|text| json::candidate(text).is_none()) else { return };
+        let mut joined = Joined::default();
+        joined.push(Piece::Chunk, events.trim_start_matches('\u{feff}'), self.start);
+        if let (body @ Json::Object(_), is_finished) = joined.finish() {
+            self.fields.set(Field { value: body.compact().into(), ..*field });
+            (self.progress.outcome, self.progress.expects_outcome) = (is_finished, true);
+        }
     }
 
     /// Returns the body that the chunks add up to.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::util::text::{REDACTED, backslashes_before};
 
-/// How PNG, JPEG, GIF and WebP files start in base64.
-const IMAGE_STARTS: [&str; 4] = ["iVBORw0KGg", "/9j/", "R0lGOD", "UklGR"];
+/// How PNG, JPEG, GIF and WebP files start in either alphabet of base64.
+const IMAGE_STARTS: [&str; 5] = ["iVBORw0KGg", "/9j/", "_9j_", "R0lGOD", "UklGR"];
 /// Words near a string of base64 that say what it is.
 const MEDIA_WORDS: [&str; 10] =
     ["image", "audio", "base64", "b64", "blob", "mime", "media_type", "file_data", "screenshot", "transcript"];

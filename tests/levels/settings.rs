@@ -158,3 +158,22 @@ fn a_name_that_the_layer_never_reads_is_an_error_that_suggests_the_nearest() {
         );
     }
 }
+
+#[test]
+fn a_misspelt_privacy_variable_is_warned_of() {
+    const IS_CHILD: &str = "MISSPELT_TEST_CHILD";
+    if std::env::var_os(IS_CHILD).is_some() {
+        let logs = crate::common::logged(tracing_jido::builder(), || _ = tracing::info_span!("jido.composer.agent"));
+        return print!("{}", logs.text());
+    }
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
+        .env_clear()
+        .envs([(IS_CHILD, "1"), ("OPENINFERENCE_HIDE_INPUT", "true"), ("JIDO_REDACT", "true")])
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    for meant in ["OPENINFERENCE_HIDE_INPUTS?", "JIDO_REDACT_SENSITIVE?"] {
+        assert!(said.contains(meant), "{said}");
+    }
+}

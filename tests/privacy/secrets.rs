@@ -141,3 +141,15 @@ fn a_secret_is_found_across_a_streams_chunks_and_its_span_is_counted() {
     ["canary", "99887766"].iter().for_each(|secret| assert_absent(&attributes, secret));
     assert_eq!(capture.handle().stats().scrubbed, 2);
 }
+
+#[test]
+fn a_key_that_a_buffered_stream_splits_is_replaced() {
+    let event = |text: &str| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": text}}]}));
+    let cut_off = [event("Use sk-"), event("proj-Q7x2M9r4V8"), event("n3Z6k5T1w0Y2 now")].concat();
+    for (response, outcome) in [(cut_off.clone() + "data: [DONE]\n\n", None), (cut_off, Some("unfinished"))] {
+        let span = only(&[], || _ = info_span!("jido.composer.llm", response));
+        assert_eq!(span.text("llm.output_messages.0.message.content"), Some("Use __REDACTED__ now"));
+        assert!(!span.output().unwrap().contains("Q7x2"));
+        assert_eq!(span.text("jido.outcome"), outcome);
+    }
+}

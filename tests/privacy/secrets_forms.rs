@@ -40,6 +40,20 @@ pub(crate) const SETTINGS: &[&str] = &[
     "CREATE USER ann WITH PASSWORD '«changeme»'; ALTER USER bob IDENTIFIED BY '«changeme»';",
     "| password | «‹20›» |\npassword:\n  «‹20›»",
     "API_KEY=«é»",
+    "DB_PASSWORD_PROD=«hunter2»\nPASSWORD_DB=«‹13›»\nCLIENT_SECRET_PROD=«‹13›»\npassword_confirmation=«hunter2»",
+    r#"{"passwordConfirm": "«hunter2»", "SecretString": "«‹13›»", "resetPassword": "«hunter2»"}"#,
+    "\x1b[01;31m\x1b[KDB_PASSWORD\x1b[m\x1b[K=«hunter2»\n\x1b[3mpassword\x1b[0m\x1b[2m=\x1b[0m\"«abc»\"",
+    "{\n  \x1b[34;1m\"password\"\x1b[0m\x1b[1;39m:\x1b[0m \x1b[0;32m\"«abc»\"\x1b[0m\n}",
+    "tool failed: password: |\n  «changeme»\nbad line: requirepass «changeme»",
+    "variable \"db_password\" {\n  description = \"The default one\"\n  default = \"«abc»\"\n}",
+    "  ~ password = \"«old»\" -> \"«new»\"",
+    "| user | ann |\n| password | «hunter2» |",
+    "X-Auth-Key: «0123456789abcdef0123456789abcdef»",
+    concat!("Access key ID,Secret access key\n«AKIA", "Q7X2M9R4V8N3Z6K5»,«‹20›/‹19›»\n"),
+    "echo «hunter2» | docker login -u ann --password-stdin; echo -n '«a b»' | helm registry login --password-stdin",
+    "jdbc:oracle:thin:scott/«tiger»@db:1521:shop",
+    "The password for the staging db is «hunter2».",
+    r##"{"selector": "#password", "text": "«abc»"}"##,
 ];
 
 pub(crate) const COMMANDS_AND_HTTP: &[&str] = &[
@@ -137,6 +151,10 @@ pub(crate) const HARMLESS: &[&str] = &[
     r#"{"signature": "‹200›", "encrypted_content": "‹40›-sk-‹40›", "cursor": "eyJ‹60›", "id": "call_‹24›"}"#,
     r#"{"key": "550e8400-e29b-41d4-a716-446655440000", "Key": "photos/‹20›.jpg", "cookie": "chocolate chip"}"#,
     r#"{"path": "C:\\users\\new", "password": true, "error": "invalid_token"}"#,
+    r#"{"errors": {"password": ["is too short"]}, "forgotPassword": "Forgot your password?"}"#,
+    "existingSecret: postgres-credentials\nimagePullSecret: regcred",
+    "echo \"$TOKEN\" | docker login --password-stdin; jdbc:oracle:thin:@db:1521/shop",
+    "The password for each account is stored apart. variable \"password\" {\n  type = string\n}",
     "-----BEGIN CERTIFICATE-----\n‹64›\n-----END CERTIFICATE-----",
 ];
 

@@ -16,7 +16,8 @@ pub(crate) fn detail(span: &CapturedSpan, event: usize, key: &str) -> Option<Str
 
 #[test]
 fn a_status_of_400_or_more_fails_a_call_whatever_its_body_is() {
-    let page = "<html><head><title>Bad Gateway</title></head>\n<body><h1>nginx</h1></body></html>";
+    let page =
+        "<html><head><title>Bad Gateway</title><style>p{top:0}</style></head>\n<body><h1>nginx</h1></body></html>";
     for (response, message) in [
         ("upstream connect error", "HTTP 502: upstream connect error"),
         (page, "HTTP 502: Bad Gateway nginx"),
@@ -135,4 +136,22 @@ fn directives_make_any_kind_interesting() {
     let internal = |directive_count: u8| _ = tracing::debug_span!("jido.composer.tool", directive_count);
     assert_eq!([0, 2].map(|count| run(&at("debug"), || internal(count)).spans().len()), [0, 1]);
     assert_eq!(logged(builder(&at("debug")), || work(2)).with("[agent] directives=2 Emit=2").len(), 1);
+}
+
+#[test]
+fn a_json_rpc_error_fails_a_tool() {
+    let result = r#"{"id":1,"error":{"code":-32602,"message":"Unknown tool"},"jsonrpc":"2.0"}"#;
+    assert_eq!(only(ONLY_FAILED, || _ = info_span!("jido.composer.tool", result)).error(), Some("Unknown tool"));
+    let result = r#"{"found":{"jsonrpc":"2.0"},"error":{"message":"a row of the log"}}"#;
+    assert_eq!(only(&[], || _ = info_span!("jido.composer.tool", result)).error(), None);
+}
+
+#[test]
+fn an_err_event_has_anyhows_causes_and_debug_stays_on_one_line() {
+    #[tracing::instrument(name = "jido.composer.tool.read", err)]
+    fn read() -> anyhow::Result<()> {
+        Err(anyhow::anyhow!("not a number").context("reading the port"))
+    }
+    assert_eq!(only(&[], || _ = read()).error(), Some("reading the port: not a number"));
+    assert_eq!(only(&[], || _ = info_span!("jido.composer.tool", error = ?(1, 2))).error(), Some("(1, 2)"));
 }

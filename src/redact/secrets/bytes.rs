@@ -63,13 +63,24 @@ impl Bytes for [u8] {
         end - self.up_to(end).iter().rev().take(max).take_while(|&&b| such(b)).count()
     }
 
-    fn skip_blanks(&self, from: usize) -> usize {
-        self.skip(from, is_blank)
+    fn skip_blanks(&self, mut from: usize) -> usize {
+        loop {
+            from = self.skip(from, is_blank);
+            // A terminal's colours show as nothing.
+            if !self.rest(from).starts_with(b"\x1b[") {
+                return from;
+            }
+            from = self.len().min(self.skip(from + 2, |b| b.is_ascii_digit() || b == b';') + 1);
+        }
     }
 
     fn skip_space(&self, mut from: usize) -> usize {
         loop {
-            from = self.skip(from, |b| b.is_ascii_whitespace());
+            from = self.skip_blanks(from);
+            if self.at(from).is_ascii_whitespace() {
+                from += 1;
+                continue;
+            }
             let letter = self.skip(from, |b| b == b'\\');
             if letter == from || !b"nrt".contains(&self.at(letter)) {
                 return from;

@@ -93,6 +93,20 @@ pub(super) fn hide_password(scan: &mut Scan<'_>, at: usize) {
     }
 }
 
+pub(super) const PIPED: &str = "-stdin";
+
+/// As in `echo … | docker login --password-stdin`, where that flag ends at `at`.
+pub(super) fn hide_piped(scan: &mut Scan<'_>, at: usize) {
+    let text = scan.text;
+    let line = text.skip_back(at, 256, |b| b != b'\n');
+    let Some(echo) = memchr::memmem::rfind(&text[line..at], b"echo ") else { return };
+    let start = line + echo + "echo ".len();
+    let (word, end) = argument(text, start + if text.rest(start).starts_with(b"-n ") { 3 } else { 0 });
+    if text[..at].ends_with(b"--password") && text.at(text.skip_blanks(end)) == b'|' {
+        hide_argument(scan, word, Takes::Password);
+    }
+}
+
 /// The content of the shell word at `at`, and the position after it.
 fn argument(text: &[u8], at: usize) -> (Range<usize>, usize) {
     let text = text.up_to(at + MAX_LEN);

@@ -16,6 +16,8 @@ pub(super) enum Cue {
     Key,
     /// A program that takes a password.
     Command,
+    /// A flag that takes one from a pipe.
+    Piped,
     Pem,
     Url,
     Dsn,
@@ -35,7 +37,8 @@ const CHECKS: [Check; 4] = [
     |text, at| Some((at, punctuation_cue(text.rest(at))?)),
 ];
 
-const PUNCTUATION_STEMS: &[&str] = &["://", ":/\\", ":\\/", ":\\\\/", ":\\\\\\", "\\u00", "@tcp(", pem::STEM];
+const PUNCTUATION_STEMS: &[&str] =
+    &["://", ":/\\", ":\\/", ":\\\\/", ":\\\\\\", "\\u00", "@tcp(", ":thin:", commands::PIPED, pem::STEM];
 
 fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
     match rest {
@@ -43,6 +46,8 @@ fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
         [b':', b'/', b'\\', ..] | [b'\\', b'u', b'0', b'0', b'0'..=b'7', ..] => Some(Cue::Escape),
         [b':', b'\\', ..] => (rest.at(rest.skip(1, |b| b == b'\\')) == b'/').then_some(Cue::Escape),
         [b'@', b't', b'c', b'p', b'(', ..] => Some(Cue::Dsn),
+        [b':', b't', b'h', b'i', b'n', b':', ..] => Some(Cue::Dsn),
+        _ if rest.starts_with(commands::PIPED.as_bytes()) => Some(Cue::Piped),
         _ => rest.starts_with(pem::STEM.as_bytes()).then_some(Cue::Pem),
     }
 }

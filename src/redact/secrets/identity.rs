@@ -108,7 +108,9 @@ fn unquoted(value: &str) -> &str {
 fn is_secret(name: &str, value: &str) -> bool {
     let suits_name = match Kind::of(name.as_bytes()) {
         Some(Kind::Secret) => true,
-        Some(Kind::Token | Kind::Key | Kind::Bearer | Kind::Cookie) => words::is_credential(value.as_bytes()),
+        Some(Kind::Qualified | Kind::Token | Kind::Key | Kind::Bearer | Kind::Cookie) => {
+            words::is_credential(value.as_bytes())
+        }
         Some(Kind::Abbreviation | Kind::Signature) | None => false,
     };
     suits_name && value.chars().count() >= MIN_CHARS && !words::is_stand_in(value.as_bytes())

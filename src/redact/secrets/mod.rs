@@ -122,6 +122,7 @@ fn apply_rule(scan: &mut Scan<'_>, at: usize, cue: Cue) {
         }
         Cue::Key => shapes::hide_key(scan, at),
         Cue::Command => commands::hide_password(scan, at),
+        Cue::Piped => commands::hide_piped(scan, at),
         Cue::Pem => pem::hide_key(scan, at),
         Cue::Url => urls::hide_credentials(scan, at),
         Cue::Dsn => urls::hide_dsn_password(scan, at),

@@ -37,6 +37,8 @@ pub(super) enum Kind {
     Secret,
     /// `pwd` or `pass`, which have other meanings. Its value must look like a password.
     Abbreviation,
+    /// As in `DB_PASSWORD_PROD` and `resetPassword`. Likewise.
+    Qualified,
     /// Its value must look like a credential.
     Token,
     /// Likewise, and not like an id or a hash.
@@ -71,8 +73,11 @@ const ID_WORDS: &[&str] = &[
 #[rustfmt::skip]
 const VARIANTS: &[&str] = &[
     "data", "base", "value", "string", "b64", "base64", "prod", "production", "dev", "test", "staging", "live", "old",
-    "new", "confirmation",
+    "new", "confirmation", "confirm", "repeat", "again", "db", "admin", "root", "local", "stage", "qa",
 ];
+
+/// Words that more often make a label or a reference of the `password` or `secret` after them.
+const LABEL_WORDS: &[&str] = &["forgot", "reset", "change", "show", "hide", "existing", "pull"];
 
 impl Kind {
     /// The kind of the name that `text` ends in.
@@ -88,8 +93,8 @@ impl Kind {
             let plain = if last.is_one_of(VARIANTS) { rest } else { is_plural.then(|| &text[..text.len() - 1])? };
             let (rest, last) = split_last_word(plain);
             match Kind::of_exact(plain, rest, last)? {
+                Kind::Secret if !is_plural => Some(Kind::Qualified),
                 Kind::Secret | Kind::Token => Some(Kind::Token),
-
                 Kind::Key if !is_plural => Some(Kind::Key),
                 Kind::Cookie => Some(Kind::Cookie),
                 _ => None,
@@ -99,12 +104,13 @@ impl Kind {
 
     fn of_exact(text: &[u8], rest: &[u8], last: &[u8]) -> Option<Kind> {
         if is_secret_key(text) {
-            return Some(Kind::Secret);
+            return Some(if rest.ends_in_one_of(LABEL_WORDS) { Kind::Qualified } else { Kind::Secret });
         }
         let (_, kind) = LAST_WORDS.iter().find(|(words, _)| last.is_one_of(words))?;
         let owner = split_last_word(rest).1;
         match kind {
             Kind::Token | Kind::Key if owner.is_one_of(ID_WORDS) => None,
+            Kind::Key if owner.is_one_of(&["auth", "consumer"]) => Some(Kind::Token),
             Kind::Abbreviation if !owner.is_empty() && words::is_variable(last) => Some(Kind::Secret),
             kind => Some(*kind),
         }
@@ -135,7 +141,7 @@ pub(super) fn cue(text: &[u8], at: usize) -> Option<usize> {
         return None;
     }
     let may_be_secret = match Kind::of(&text[..end])? {
-        Kind::Secret | Kind::Bearer | Kind::Cookie => true,
+        Kind::Secret | Kind::Qualified | Kind::Bearer | Kind::Cookie => true,
         Kind::Abbreviation => !text.at(text.skip_space(end)).is_ascii_alphabetic(),
         Kind::Token | Kind::Key | Kind::Signature => words::has_random_word_soon(text, end),
     };
@@ -220,8 +226,11 @@ impl<'t> Name<'t> {
         &self.before[word_start(self.before, end, is_alphanumeric)..end]
     }
 
-    /// Its column, if it is the first word of its line.
+    /// Its column, if it is the first word of its line, or of an error's cause.
     pub(super) fn indent(&self) -> Option<usize> {
+        if matches!(self.before, [.., b'a'..=b'z', b':', b' ']) {
+            return Some(0);
+        }
         let start = self.before.skip_back(self.before.len(), MAX_INDENT, |b| b" \t-+<>#".contains(&b));
         matches!(self.before[..start], [] | [.., b'\n' | b'\r'] | [.., b'\\', b'n']).then(|| self.before.len() - start)
     }

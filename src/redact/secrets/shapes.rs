@@ -93,6 +93,11 @@ pub(super) fn hide_key(scan: &mut Scan<'_>, at: usize) {
         let body = &text[start..text.up_to(start + JUDGED_LEN).skip(start, format.alphabet)];
         if body.len() >= format.min_len && if prefix == JWT { is_jwt(text, at) } else { is_generated(body) } {
             let end = text.skip_back(text.skip(start, format.alphabet), 3, |b| b == b'.');
+            // In a table of AWS's, the secret follows its id.
+            let next = text.up_to(end + 3).skip(end, |b| b",:\t |".contains(&b));
+            if prefix.ends_with("IA") && text.up_to(next + 41).skip(next, is_base64) == next + 40 {
+                scan.hide(next..next + 40);
+            }
             return scan.hide(at + usize::from(prefix == TELEGRAM)..end);
         }
     }

@@ -64,6 +64,8 @@ pub(super) fn hide_leaves(scan: &mut Scan<'_>, name: &Name<'_>, open: usize) {
         let is_secret = if is_sure { !contents.is_schema } else { key.is_empty() || name.kind == Kind::Cookie };
         match leaf {
             _ if contents.is_code || !(is_secret || is_payload) => {}
+            // As in `"password": ["is too short"]`.
+            Leaf::String(content) if key.is_empty() && words::is_sentence(&scan.text[content.clone()]) => {}
             Leaf::String(content) => values::hide_in_string(scan, name, content),
             Leaf::Number(number) if is_sure => scan.hide_quoted(number, name.quote.and_then(Quote::json_escapes)),
             Leaf::Number(_) => {}

@@ -18,6 +18,8 @@ pub(super) fn hide_value_of(scan: &mut Scan<'_>, name: &Name<'_>) {
         after_separator(scan, name, tie, at);
     } else if let Some(at) = value_field(text, name) {
         values::hide(scan, name, Tie::Config, at);
+    } else if name.quote.is_some() && name.previous_word() == b"variable" {
+        terraform_default(scan, name);
     } else if name.quote.is_some() {
         second_of_pair(scan, name);
     } else if name.before.ends_with(b"<") || name.before.ends_with(b":") {
@@ -44,7 +46,12 @@ fn credential_nearby(scan: &mut Scan<'_>, name: &Name<'_>) {
     }
     let word = words::head(text, at);
     let is_tied = !name.before.ends_with(b":") && at > name.end && !text.rest(name.end).starts_with(b", ");
-    if is_tied && words::is_credential(word) && !words::is_id(word) && !word.iter().any(|b| b"=/".contains(b)) {
+    let is_in_cell = name.previous() == b'|' && name.word.ends_in_one_of(&["password"]) && words::is_password(word);
+    if is_tied
+        && (words::is_credential(word) || is_in_cell)
+        && !words::is_id(word)
+        && !word.iter().any(|b| b"=/".contains(b))
+    {
         scan.hide(at..words::end(text, at));
     }
 }
@@ -104,7 +111,7 @@ fn after_type(text: &[u8], at: usize) -> Option<usize> {
 /// Where the value starts if `name` is itself a value, as in `name: DB_PASSWORD` with `value: …` among the next fields.
 fn value_field(text: &[u8], name: &Name<'_>) -> Option<usize> {
     let label = &name.before[..name.before.skip_back(name.before.len(), 8, |b| b" :=>\"'\\".contains(&b))];
-    if !label.ends_in_one_of(&["name", "key"]) || !b":=>".contains(&name.previous()) {
+    if !label.ends_in_one_of(&["name", "key", "selector"]) || !b":=>".contains(&name.previous()) {
         return None;
     }
     let near = text.up_to(name.end + 256);
@@ -121,7 +128,8 @@ fn value_field(text: &[u8], name: &Name<'_>) -> Option<usize> {
             return None;
         }
         let value_at = text.skip_blanks(separator + 1);
-        if key.is_one_of(&["value", "ParameterValue"]) {
+        // A browser tool types its `text` into a field.
+        if key.is_one_of(&["value", "ParameterValue"]) || (key == b"text" && label.ends_with(b"selector")) {
             return Some(value_at);
         }
         at = scalar(near, value_at)?.1;
@@ -137,6 +145,16 @@ fn scalar(text: &[u8], at: usize) -> Option<(&[u8], usize)> {
             let end = text.skip(at, is_dotted);
             is_identifier(text.at(at)).then(|| (&text[at..end], end))
         }
+    }
+}
+
+/// As in `variable "password" { default = "…" }`.
+fn terraform_default(scan: &mut Scan<'_>, name: &Name<'_>) {
+    let text = scan.text;
+    let block = text.up_to(text.up_to(name.end + 512).skip(name.end, |b| b != b'}'));
+    let starts = memchr::memmem::find_iter(block.rest(name.end), "default").map(|at| name.end + at + "default".len());
+    if let Some(equals) = starts.map(|at| text.skip_blanks(at)).find(|&at| text.at(at) == b'=') {
+        values::hide_literal(scan, name, text.skip_blanks(equals + 1));
     }
 }
 
@@ -209,6 +227,11 @@ fn after_blank(scan: &mut Scan<'_>, name: &Name<'_>) {
         return;
     }
     let mut tie = Tie::Mention;
+    // As in `the password for the staging database is …`.
+    if word.is_one_of(&["for", "of"]) {
+        let clause = text.up_to(text.up_to(at + 64).skip(at, |b| is_dotted(b) || b" @'".contains(&b))).rest(at);
+        at += memchr::memmem::find(clause, b" is ").map_or(0, |found| found + 1);
+    }
     for _ in 0..2 {
         let end = text.skip(at, |b| b.is_ascii_lowercase());
         if text[at..end].is_one_of(words::LINKING_WORDS) && b": ".contains(&text.at(end)) {

@@ -45,6 +45,10 @@ pub(super) fn hide(scan: &mut Scan<'_>, name: &Name<'_>, tie: Tie, at: usize) {
     let inner = after_wrappers(text, at, tie == Tie::Colon);
     if let Some(literal) = Literal::at(text, inner) {
         hide_quoted(scan, name, tie, &literal);
+        // A Terraform plan has the old value and the new.
+        if text.rest(literal.end()).starts_with(b" -> \"") {
+            hide_literal(scan, name, literal.end() + " -> ".len());
+        }
     } else if tie == Tie::Equals && text.at(at) == b'{' && name.previous() == b';' {
         // ODBC quotes a value in braces, which a template also has around its slots.
         let content = at + 1..text.up_to(at + words::JUDGED_LEN).skip(at, |b| b != b'}' && b != b'\n');
@@ -138,6 +142,7 @@ pub(super) fn looks_secret(name: &Name<'_>, tie: Tie, word: &[u8]) -> bool {
     let is_password = name.word.ends_in_one_of(&["password", "passphrase"]);
     match name.kind {
         Kind::Abbreviation if tie.is_prose() => false,
+        Kind::Qualified if tie == Tie::Mention => words::is_credential(word),
         Kind::Secret if is_password && (tie == Tie::Sentence || name.indent().is_some()) => words::is_password(word),
         _ => suits(name, word),
     }
@@ -148,6 +153,7 @@ fn suits(name: &Name<'_>, word: &[u8]) -> bool {
     let is_credential = words::is_credential(word) && !words::is_path(word);
     match name.kind {
         Kind::Abbreviation => words::is_password(word) && !name.is_variable() && !words::is_stand_in(word),
+        Kind::Qualified => is_credential || (words::is_password(word) && !words::is_stand_in(word)),
         Kind::Key => is_credential && (name.is_parameter() || name.is_variable() || !words::is_id(word)),
         Kind::Bearer => {
             let is_long = word.len() >= 20 && word.iter().all(|&b| is_dotted(b) || is_base64(b));

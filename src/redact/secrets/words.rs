@@ -37,6 +37,12 @@ pub(super) fn is_plain(word: &[u8]) -> bool {
     word.iter().all(|&b| b.is_ascii_alphabetic() || !b.is_ascii() || b"_-.".contains(&b))
 }
 
+/// Whether it says something of a value, as a form's errors do.
+pub(super) fn is_sentence(text: &[u8]) -> bool {
+    let mut words = text.split(|&b| b == b' ');
+    text.contains(&b' ') && words.any(|word| word.is_one_of(&["is", "must", "be", "should", "not", "too", "does"]))
+}
+
 pub(super) fn is_number(word: &[u8]) -> bool {
     word.iter().any(u8::is_ascii_digit) && str::from_utf8(word).is_ok_and(|word| word.parse::<f64>().is_ok())
 }
