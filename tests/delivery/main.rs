@@ -5,6 +5,7 @@ mod blame;
 mod causes;
 #[path = "../common/mod.rs"]
 mod common;
+mod encoding;
 mod endpoints;
 mod isolation;
 mod limits;
