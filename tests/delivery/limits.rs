@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::*;
 
-fn sent(work: impl FnOnce()) -> (Vec<Span>, Stats, Vec<String>) {
+pub(crate) fn sent(work: impl FnOnce()) -> (Vec<Span>, Stats, Vec<String>) {
     let receiver = Receiver::start();
     let app = App::new(to(&receiver));
     work();
@@ -16,6 +16,36 @@ fn sent(work: impl FnOnce()) -> (Vec<Span>, Stats, Vec<String>) {
 fn a_field_is_cut_past_32_mib_on_a_character_boundary() {
     let (spans, stats, warnings) = sent(|| tool(&"€".repeat((32 << 20) / 3 + 1)));
     assert!(text(&spans[0], "output.value") == Some(&("€".repeat((32 << 20) / 3) + "…[cut]")));
+    assert_eq!((text(&spans[0], "jido.content"), stats.cut, warnings.len()), (Some("cut"), 1, 1));
+}
+
+#[test]
+fn a_stream_is_cut_past_32_mib_and_keeps_its_usage_and_finish_reason() {
+    let piece = "€".repeat((1 << 20) / 3);
+    let (spans, stats, warnings) = sent(|| {
+        let _span = info_span!("jido.composer.llm").entered();
+        let chunk = json!({"choices": [{"delta": {"content": piece}}]}).to_string();
+        (0..40).for_each(|_| tracing::info!(name: "jido.composer.llm.chunk", chunk));
+        let chunk = json!({"choices": [{"delta": {}, "finish_reason": "length"}], "usage": {"total_tokens": 7}});
+        tracing::info!(name: "jido.composer.llm.chunk", %chunk);
+    });
+    let reply = text(&spans[0], "llm.output_messages.0.message.content").unwrap();
+    assert!((30 << 20..35 << 20).contains(&reply.len()), "{}", reply.len());
+    assert_eq!(text(&spans[0], "llm.finish_reason"), Some("length"));
+    assert!(text(&spans[0], "output.value").unwrap().contains(r#""total_tokens":7"#));
+    assert_eq!((text(&spans[0], "jido.content"), stats.cut, warnings.len()), (Some("cut"), 1, 1));
+}
+
+#[test]
+fn a_stream_of_plain_text_is_cut_past_32_mib_and_keeps_its_start() {
+    let pieces: Vec<_> = (0..40).map(|at| format!("{at} {}", "€".repeat((1 << 20) / 3))).collect();
+    let (spans, stats, warnings) = sent(|| {
+        let _span = info_span!("jido.composer.llm").entered();
+        pieces.iter().for_each(|delta| tracing::info!(name: "jido.composer.llm.chunk", delta));
+    });
+    let reply = text(&spans[0], "output.value").unwrap();
+    assert!((30 << 20..=32 << 20).contains(&reply.len()), "{}", reply.len());
+    assert!(pieces.concat().starts_with(reply));
     assert_eq!((text(&spans[0], "jido.content"), stats.cut, warnings.len()), (Some("cut"), 1, 1));
 }
 

@@ -13,6 +13,7 @@ mod memory;
 mod outages;
 mod refusals;
 mod shutdown;
+mod sizes;
 
 use std::collections::HashSet;
 use std::time::Duration;
