@@ -165,6 +165,8 @@ impl Editor {
                     self.image(value, side)
                 }
                 _ if may_be_image && side.images => self.hide(value),
+                // Bedrock's blocks have no type but their key.
+                _ if side.images && key == "image" && value.has("source") => self.hide(value),
                 Some(InMessage::Image) => self.image(value, side),
                 Some(InMessage::Arguments) if block == Block::Call => self.walk(value, Side { text: false, ..side }),
                 Some(InMessage::Source) if block == Block::Encrypted => {}
