@@ -8,6 +8,7 @@ mod canaries;
 mod logs;
 mod mask;
 mod media;
+mod reported;
 mod secrets;
 mod secrets_forms;
 mod secrets_properties;
