@@ -4,6 +4,7 @@ Runs the examples and the recorded agent runs against a real Phoenix, and reads 
 """
 
 import json
+import os
 import sys
 
 from checks import Phoenix, expect, run
@@ -59,6 +60,10 @@ host = {"OTEL_EXPORTER_OTLP_ENDPOINT": phoenix.url, "OTEL_RESOURCE_ATTRIBUTES": 
 expect("a handed-over layer", phoenix.tree(example("existing_otel", 5, "host", **host)), [
     "unknown POST /ask UNSET", "  agent support OK", "    tool find_order OK", "      unknown SELECT orders UNSET", "    llm gpt-4o OK",
 ])
+
+if not os.path.isfile(recorded):
+    print(f"Skipped, as there is no {recorded}: the recorded agent runs")
+    sys.exit()
 
 turns = [json.loads(line) for line in open(recorded)]
 runs = {turn["run"] for turn in turns}
