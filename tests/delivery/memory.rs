@@ -10,11 +10,11 @@ fn a_hung_receiver_costs_bounded_memory_and_shutdown_returns() {
     let receiver = Receiver::with(|_| Reply::Stall);
     let app = App::new(to(&receiver).with_memory_limit(1 << 20).with_timeout(BRIEF));
     let large = "x".repeat(100_000);
-    for _ in 0..2000 {
+    for _ in 0..6000 {
         tool(&large);
         assert!(app.stats().queued_bytes <= 1 << 20);
     }
-    assert_eq!(undelivered(app.guard.shutdown()).0, 2000);
+    assert_eq!(undelivered(app.guard.shutdown()).0, 6000);
     let stats = app.stats();
     assert!(stats.dropped_queue_full > 0 && stats.dropped_shutdown > 0 && stats.queued == 0, "{stats:?}");
 }
