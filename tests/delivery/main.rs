@@ -5,6 +5,7 @@ mod blame;
 mod causes;
 #[path = "../common/mod.rs"]
 mod common;
+mod encoding;
 mod endpoints;
 mod isolation;
 mod limits;
@@ -12,6 +13,7 @@ mod memory;
 mod outages;
 mod refusals;
 mod shutdown;
+mod sizes;
 
 use std::collections::HashSet;
 use std::time::Duration;
