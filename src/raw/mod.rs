@@ -202,8 +202,7 @@ impl RawSpan {
                 + extras.failure.iter().flat_map(Failure::texts).map(SmolStr::len).sum::<usize>()
                 + extras.earlier_attempts.iter().map(RawSpan::bytes).sum::<usize>()
         });
-        let adds_to_inherited = self.fields.has_any([Meaning::Metadata, Meaning::Tags]);
-        let inherited = self.inherited.as_ref().filter(|_| adds_to_inherited).map_or(0, |all| all.merged_bytes());
+        let inherited = if self.fields.has_any(Meaning::INHERITED) { size_of::<Inherited>() } else { 0 };
         size_of::<RawSpan>() + self.fields.heap_bytes() + inherited + extras
     }
 

@@ -79,7 +79,7 @@ impl RawSpan {
         let mut joined = Joined::default();
         joined.push(Piece::Chunk, events.trim_start_matches('\u{feff}'), self.start);
         if let (body @ Json::Object(_), is_finished) = joined.finish() {
-            self.fields.set(Field { value: body.compact().into(), ..*field });
+            self.fields.set(Field { value: Value::Text(body.compact().into()), ..*field });
             (self.progress.outcome, self.progress.expects_outcome) = (is_finished, true);
         }
     }
