@@ -36,6 +36,7 @@ impl Pipeline {
                 drop(tree);
                 leaving.push(span.leave(Run::new(Keep::Yes, inherited)));
             } else if progress.depth == 0
+ && !progress.has_returned
                 && raw.fields.has_any([Meaning::Output, Meaning::Response])
                 && last_child.map_or(idle, |end| idle.min(now - end)) > HELD_FOR
             {

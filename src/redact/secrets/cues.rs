@@ -43,6 +43,8 @@ const PUNCTUATION_STEMS: &[&str] =
 fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
     match rest {
         [b':', b'/', b'/', ..] => urls::is_cue(rest).then_some(Cue::Url),
+        // Go and Gson escape `<` and `>`, which are part of no cue.
+        [b'\\', b'u', b'0', b'0', b'3', b'c' | b'e', ..] => None,
         [b':', b'/', b'\\', ..] | [b'\\', b'u', b'0', b'0', b'0'..=b'7', ..] => Some(Cue::Escape),
         [b':', b'\\', ..] => (rest.at(rest.skip(1, |b| b == b'\\')) == b'/').then_some(Cue::Escape),
         [b'@', b't', b'c', b'p', b'(', ..] => Some(Cue::Dsn),

@@ -143,6 +143,7 @@ pub(super) fn cue(text: &[u8], at: usize) -> Option<usize> {
     let may_be_secret = match Kind::of(&text[..end])? {
         Kind::Secret | Kind::Qualified | Kind::Bearer | Kind::Cookie => true,
         Kind::Abbreviation => !text.at(text.skip_space(end)).is_ascii_alphabetic(),
+        Kind::Signature if text.at(end) != b'=' => false,
         Kind::Token | Kind::Key | Kind::Signature => words::has_random_word_soon(text, end),
     };
     may_be_secret.then_some(end - 1)

@@ -72,7 +72,11 @@ fn formats_at(text: &[u8], at: usize) -> impl Iterator<Item = (&'static Format, 
 
 pub(super) fn is_cue(text: &[u8], at: usize) -> bool {
     let is_long = || text.up_to(at + 16).skip(at, |b| b > b' ' && b != b'"') == at + 16;
-    starts_word(text, at) && is_long() && formats_at(text, at).next().is_some()
+    let fills = |(format, prefix): (&Format, &str)| {
+        let (start, end) = (at + prefix.len(), at + prefix.len() + format.min_len);
+        text.up_to(end).skip(start, |b| (format.alphabet)(b) || b == b'\\') == end
+    };
+    starts_word(text, at) && is_long() && formats_at(text, at).any(fills)
 }
 
 /// Any prefix turns up in the middle of enough base64, such as a reasoning signature.
