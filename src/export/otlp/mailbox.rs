@@ -21,6 +21,9 @@ const NO_LISTENER_WAIT: Duration = Duration::from_millis(500);
 pub(super) fn run(mailbox: &Receiver<Mail<Bytes>>, mut sender: Sender<'_, impl Transport>, shared: &Shared) {
     // A request that is compressed or goes by gRPC is a copy of its spans, which the memory bound does not count.
     let limit = (shared.memory.bound / 16).clamp(64 << 10, REQUEST_LIMIT);
+    // glibc keeps freed memory only up to twice the largest block that it has freed. With none this large, each
+    // batch's pages would go back to the kernel, and the application's threads would fault them in again.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(limit)));
     let room = limit.saturating_sub(sender.envelope.request(&[]).len + FRAMING);
     let (mut untried, mut signals, mut received) = (VecDeque::new(), Vec::new(), 0);
     let mut wait = Duration::MAX;
