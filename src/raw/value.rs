@@ -23,6 +23,7 @@ pub(crate) enum Value {
 }
 
 impl Value {
+    #[inline]
     pub(crate) fn str(&self) -> Option<&str> {
         match self {
             Value::Text(text) => Some(text),

@@ -60,16 +60,19 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the best field of a meaning. One that `read` makes nothing of stays for metadata.
+    #[inline]
     pub(super) fn take<T>(&mut self, meaning: Meaning, read: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
         let field = self.raw.fields.field(meaning)?;
         read(&field.value).inspect(|_| self.mark_used(field))
     }
 
     /// A name or id.
+    #[inline]
     pub(super) fn label(&mut self, meaning: Meaning) -> Option<Text<'a>> {
         self.raw.fields.label(meaning).inspect(|_| _ = self.take(meaning, Some))
     }
 
+    #[inline]
     pub(super) fn text(&mut self, meaning: Meaning) -> Option<Text<'a>> {
         self.take(meaning, |value| Some(value.text()))
     }

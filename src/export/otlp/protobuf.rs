@@ -167,7 +167,7 @@ fn write_span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -> u32
         bytes(out, 4, parent.to_bytes());
     }
     bytes(out, 5, &*span.content.name);
-    encoding::int32::encode(6, &SpanKind::Internal.into(), out);
+    out.extend([6 << 3, SpanKind::Internal as u8]);
     time(out, 7, span.start);
     time(out, 8, span.end);
     let dropped = conventions::write(span, ATTRIBUTE_LIMIT, &mut Attributes(out, 9));
@@ -190,6 +190,6 @@ fn write_span(span: &Redacted<'_>, stands_alone: bool, out: &mut Vec<u8>) -> u32
     };
     header(out, 15, framed(message.len()) + 2);
     bytes(out, 2, message);
-    encoding::int32::encode(3, &code.into(), out);
+    out.extend([3 << 3, code as u8]);
     dropped
 }

@@ -53,6 +53,7 @@ impl Secrets {
     }
 
     /// `text` with each secret replaced. It is borrowed if there was none.
+    #[inline]
     pub(crate) fn scrub<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut scan = Scan::new(text.as_bytes());
         self.search(&mut scan, 0);

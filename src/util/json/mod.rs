@@ -39,6 +39,7 @@ pub(crate) fn object<'a>(pairs: impl IntoIterator<Item = (&'a str, Json<'a>)>) -
 }
 
 impl<'a> Json<'a> {
+    #[inline]
     pub(crate) fn at(&self, key: &str) -> &Json<'a> {
         if let Json::Object(object) = self { object.get(key).unwrap_or(&NULL) } else { &NULL }
     }
@@ -48,6 +49,7 @@ impl<'a> Json<'a> {
         keys.iter().map(|key| self.at(key)).find(|value| !value.is_null()).unwrap_or(&NULL)
     }
 
+    #[inline]
     pub(crate) fn has(&self, key: &str) -> bool {
         !self.at(key).is_null()
     }

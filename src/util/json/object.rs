@@ -35,15 +35,20 @@ impl<'a> Object<'a> {
         self.pairs.retain_mut(|(key, value)| keep(key, value));
     }
 
-    #[inline]
+    // Inlined, a comparison with a constant key needs no call.
+    #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
+        #[cold]
+        fn look_up(index: &HashMap<String, usize>, key: &str) -> Option<usize> {
+            index.get(key).copied()
+        }
         match &self.index {
-            Some(index) => index.get(key).copied(),
+            Some(index) => look_up(index, key),
             None => self.pairs.iter().rposition(|(known, _)| known == key),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, key: &str) -> Option<&Json<'a>> {
         self.position(key).map(|at| &self.pairs[at].1)
     }

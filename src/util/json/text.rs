@@ -11,9 +11,10 @@ use crate::util::text::{Text, backslashes_before};
 const MAX_DEPTH: usize = 128;
 
 /// `text` without the white space and byte order mark around it, if it starts as an object or array does.
+#[inline]
 pub(crate) fn candidate(text: &str) -> Option<&str> {
-    let text = text.trim_start_matches('\u{feff}').trim_ascii();
-    text.starts_with(['{', '[']).then_some(text)
+    let text = text.strip_prefix("\u{feff}").unwrap_or(text).trim_ascii();
+    matches!(text.as_bytes(), [b'{' | b'[', ..]).then_some(text)
 }
 
 /// The object or array that `text` holds.
