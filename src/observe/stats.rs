@@ -50,6 +50,7 @@ pub(crate) enum Disposition {
     Filtered,
     Exported,
     QueueFull,
+    #[cfg_attr(not(any(feature = "http", feature = "grpc")), allow(dead_code))]
     Rejected,
     Failed,
     Shutdown,
