@@ -78,6 +78,14 @@ impl Memory {
         Memory { bound, inbox: Gauge::default(), held: Gauge::default(), queues }
     }
 
+    /// The bound, in words.
+    pub(super) fn allowance(&self) -> String {
+        match self.queues.len() {
+            0 | 1 => format!("the {} bytes", self.bound),
+            shares => format!("for one of {shares} destinations, the {} bytes", self.bound / shares),
+        }
+    }
+
     fn queued(&self) -> usize {
         self.queues.iter().map(|queue| queue.load(Relaxed)).sum()
     }

@@ -93,7 +93,7 @@ impl Shared {
             Room::None => "used up, so new spans are dropped",
             _ => "nearly used up, so new spans lose their content (`jido.content = shed`)",
         };
-        let message = || format!("the {} bytes allowed for waiting spans are {loss}", self.memory.bound);
+        let message = || format!("{} allowed for waiting spans are {loss}", self.memory.allowance());
         self.diagnostics.warn(Topic("memory", room as usize), message);
     }
 

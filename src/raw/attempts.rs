@@ -82,6 +82,11 @@ impl RawSpan {
                 put("exception.type", Meaning::Label, failure.class.as_deref().unwrap_or("error").into());
                 put("exception.message", Meaning::Error, attempt.failure_message().into());
             }
+            // The switches know a body only as a span's, so under any of them this one stays out.
+            let reply = [Meaning::Output, Meaning::Response].into_iter().find_map(|of| attempt.fields.get(of));
+            if let Some(reply) = reply.filter(|_| attempt.status == Status::Ok && !self.privacy.hides_anything()) {
+                put("output", Meaning::Other, reply.clone());
+            }
             let level = if attempt.status == Status::Ok { Level::INFO } else { Level::WARN };
             self.add_event(RawEvent { at, level, name: "attempt", target: LOG_TARGET, fields });
         }

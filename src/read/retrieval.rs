@@ -15,7 +15,8 @@ pub(super) fn documents<'a>(reader: &mut Reader<'a>, content: &mut Content<'a>) 
     let in_output = unwrapped(reader.json(Meaning::Output)).items();
     let results = list(reader, Meaning::Documents, &mut content.output);
     let results = results.unwrap_or_else(|| in_output.iter().map(document).collect());
-    let candidates = list(reader, Meaning::InputDocuments, &mut content.input).unwrap_or_default();
+    // A reranker's input is its query, so it is never vacant for documents.
+    let candidates = list(reader, Meaning::InputDocuments, &mut Some(Payload::HIDDEN)).unwrap_or_default();
     if reader.raw.kind == Kind::Reranker {
         content.model = reader.label(Meaning::Model);
     }

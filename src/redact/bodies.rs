@@ -3,7 +3,7 @@
 
 use super::{Hide, Privacy, media};
 use crate::providers::message::Block;
-use crate::providers::{Api, InBody, InMessage};
+use crate::providers::{Api, ErrorBody, InBody, InMessage};
 use crate::raw::{Field, Value};
 use crate::schema::{Class, Kind, Meaning};
 use crate::util::json::{self, Json};
@@ -89,6 +89,7 @@ impl Editor {
     fn body(&mut self, body: &mut Json<'_>, api: Option<&Api>, is_response: bool) {
         let (privacy, output) = (self.privacy, self.output());
         let unknown = Side { all: privacy.hides_free_text(Kind::Llm), ..self.input() };
+        let is_error = is_response && Api::of_response(body).is_none() && ErrorBody::of(body).is_some();
         let Json::Object(pairs) = body else { return self.messages(body, unknown) };
         pairs.retain(|key, value| {
             match InBody::of(key, api) {
@@ -103,7 +104,7 @@ impl Editor {
                 }
                 Some(InBody::Tools) if privacy.on(Hide::LlmTools) && !value.list().is_empty() => self.hide(value),
                 Some(InBody::Tools | InBody::Envelope) => {}
-                _ if key != "error" && privacy.on(Hide::LlmInvocationParameters) => {
+                _ if key != "error" && !is_error && privacy.on(Hide::LlmInvocationParameters) => {
                     self.changed = true;
                     return false;
                 }

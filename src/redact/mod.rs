@@ -145,6 +145,7 @@ impl Redactor {
 fn is_hidden(privacy: Privacy, kind: Kind, Field { role, value, .. }: &Field) -> bool {
     match (role.meaning, value) {
         _ if !privacy.hides_anything() => false,
+        (_, Value::Int(_) | Value::Float(_) | Value::Bool(_)) if role.outcome => privacy.hides(kind, role.meaning),
         _ if role.may_be_argument && privacy.on(Hide::Inputs) => true,
         (Meaning::Other | Meaning::Argument, Value::Bool(_)) => false,
         (Meaning::Other | Meaning::Argument, Value::Int(_) | Value::Float(_)) => privacy.redact,

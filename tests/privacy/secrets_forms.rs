@@ -40,6 +40,8 @@ pub(crate) const SETTINGS: &[&str] = &[
     "CREATE USER ann WITH PASSWORD '«changeme»'; ALTER USER bob IDENTIFIED BY '«changeme»';",
     "| password | «‹20›» |\npassword:\n  «‹20›»",
     "API_KEY=«é»",
+    r#"{"password": "«$uperSecret»", "secret": "«/wJalrXUtnFEMI/KMDENG/bPxRfiCY»", "api_key": "«<Xk29!a>»"}"#,
+    "https://example.com/x?password=«Summer(2024)»&a=1",
     "DB_PASSWORD_PROD=«hunter2»\nPASSWORD_DB=«‹13›»\nCLIENT_SECRET_PROD=«‹13›»\npassword_confirmation=«hunter2»",
     r#"{"passwordConfirm": "«hunter2»", "SecretString": "«‹13›»", "resetPassword": "«hunter2»"}"#,
     "\x1b[01;31m\x1b[KDB_PASSWORD\x1b[m\x1b[K=«hunter2»\n\x1b[3mpassword\x1b[0m\x1b[2m=\x1b[0m\"«abc»\"",
@@ -155,6 +157,7 @@ pub(crate) const HARMLESS: &[&str] = &[
     "existingSecret: postgres-credentials\nimagePullSecret: regcred",
     "echo \"$TOKEN\" | docker login --password-stdin; jdbc:oracle:thin:@db:1521/shop",
     "The password for each account is stored apart. variable \"password\" {\n  type = string\n}",
+    r#"{"password": "$password", "secret": "/Users/Ann/Keys/Prod", "api_key": "<base64-key>"}"#,
     "-----BEGIN CERTIFICATE-----\n‹64›\n-----END CERTIFICATE-----",
 ];
 

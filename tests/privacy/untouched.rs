@@ -38,3 +38,19 @@ fn a_message_that_is_broken_json_is_not_marked_as_json() {
     let span = only(&[], || _ = info_span!("jido.composer.llm", input_messages = %messages));
     assert!(span.text("input.mime_type") == Some("text/plain") || span.json("input.value").is_some());
 }
+
+#[test]
+fn an_error_body_has_no_parameters_to_hide() {
+    let response = r#"{"object":"error","message":"No log probabilities here","type":"invalid_request"}"#;
+    let span = only(&[("OPENINFERENCE_HIDE_LLM_INVOCATION_PARAMETERS", "1")], || {
+        _ = info_span!("jido.composer.llm", response)
+    });
+    assert_eq!(span.output(), Some(response));
+}
+
+#[test]
+fn a_rerankers_documents_are_never_taken_for_its_query() {
+    let span = only(&[], || _ = info_span!("jido.composer.reranker", documents = "one page"));
+    assert_eq!(span.text("reranker.query"), None);
+    assert_eq!(span.text("reranker.input_documents.0.document.content"), Some("one page"));
+}

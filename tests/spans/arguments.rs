@@ -132,3 +132,10 @@ async fn a_function_that_has_returned_before_is_unfinished_when_it_times_out() {
     assert!(tokio::time::timeout(Duration::from_millis(1), wait("ok", true)).await.is_err());
     assert_eq!(capture.tree(), "TOOL wait ok\nTOOL wait unfinished\n");
 }
+
+#[test]
+fn a_number_given_as_the_result_is_no_text_to_hide_with_the_inputs() {
+    let span =
+        only(&[("OPENINFERENCE_HIDE_INPUTS", "true")], || _ = info_span!("jido.composer.tool.add", a = 1, result = 3));
+    assert_eq!((span.input(), span.output()), (Some("__REDACTED__"), Some("3")));
+}

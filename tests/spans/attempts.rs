@@ -91,3 +91,13 @@ fn an_earlier_error_is_hidden_like_any_other_and_endless_retries_are_cut() {
     assert_eq!((&span.status, span.events.len(), span.text("jido.content")), (&Status::Ok, 128, Some("cut")));
     assert!(!format!("{span:?}").contains("canary"));
 }
+
+#[test]
+fn the_reply_of_an_earlier_attempt_that_succeeded_is_in_its_event_unless_anything_is_hidden() {
+    let work = || {
+        let span = info_span!("jido.composer.llm");
+        span.record_result(&Ok::<_, u8>(reply("canary", 1))).record_result(&Err::<u8, _>("not a date"));
+    };
+    assert!(detail(&only(&[], work), 0, "output").unwrap().contains("canary"));
+    assert!(!format!("{:?}", only(&[("OPENINFERENCE_HIDE_OUTPUT_TEXT", "1")], work)).contains("canary"));
+}

@@ -109,7 +109,8 @@ impl Value<'_> {
         let is_call =
             matches!(self.word, [.., b'(' | b')' | b'[' | b']']) || self.word.iter().any(|b| b"\"'".contains(b));
         let is_env_line = self.name.is_variable() && self.tie == Tie::Equals && self.ends_line() && !is_call;
-        !is_env_line && words::is_expression(self.from.up_to(words::JUDGED_LEN))
+        let is_in_query = self.name.is_parameter() && self.tie == Tie::Equals && self.name.previous() != b';';
+        !is_env_line && !is_in_query && words::is_expression(self.from.up_to(words::JUDGED_LEN))
     }
 
     fn is_constant_or_link(&self) -> bool {

@@ -129,6 +129,10 @@ pub(super) fn hide_content(scan: &mut Scan<'_>, name: &Name<'_>) {
     let value = text.rest(after_scheme(text, 0).unwrap_or(0));
     let is_secret = match name.kind {
         Kind::Cookie if structures::hide_parameters(scan, 0) => false,
+        // In quotes, `$uperSecret` is as likely as `$dbPassword`.
+        Kind::Secret if matches!(value, [b'$', b'a'..=b'z', rest @ ..] if rest.iter().all(u8::is_ascii_alphabetic)) => {
+            value.iter().any(u8::is_ascii_uppercase) || !words::is_stand_in(value)
+        }
         Kind::Secret => !words::is_stand_in(value) && !text.eq_ignore_ascii_case(b"bearer"),
         _ => suits(name, value),
     };

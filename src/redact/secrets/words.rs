@@ -117,7 +117,11 @@ pub(super) fn is_path(word: &[u8]) -> bool {
         | [b'A'..=b'Z', b':', b'\\' | b'/', rest @ ..] => has_path_letters(rest),
         _ if !has_path_letters(word) => false,
         // Base64 can start with a slash too.
-        [b'/', rest @ ..] => rest.contains(&b'/') && !(word.iter().all(|&b| is_base64(b)) && is_credential(word)),
+        [b'/', rest @ ..] => {
+            let is_mixed =
+                is_credential(word) || word.iter().filter(|b| b.is_ascii_uppercase()).count() * 4 > word.len().max(20);
+            rest.contains(&b'/') && !(word.iter().all(|&b| is_base64(b)) && is_mixed)
+        }
         _ => word.contains(&b'/') && has_extension(word),
     }
 }
@@ -133,7 +137,9 @@ pub(super) fn is_stand_in(word: &[u8]) -> bool {
         [b'$' | b'#' | b'%', b'{' | b'(', rest @ ..] | [b'{', b'{' | b'%', rest @ ..] => {
             is_plain(rest) || rest.iter().any(|b| b"{}) ".contains(b))
         }
-        [b'<', slot @ .., b'>'] => !is_jumbled(slot),
+        [b'<', slot @ .., b'>'] => {
+            !is_jumbled(slot) && !(is_password(slot) && slot.iter().any(|b| b"!@#$%^&*".contains(b)))
+        }
         [b'%' | b'$', _] | [b'%', b's', b':', ..] => true,
         [b'[', word @ .., b']'] if is_keyword(word) => true,
         [start @ .., b'.', b'.', b'.'] if start.len() < 10 => true,
