@@ -158,6 +158,7 @@ pub(crate) const HARMLESS: &[&str] = &[
     "echo \"$TOKEN\" | docker login --password-stdin; jdbc:oracle:thin:@db:1521/shop",
     "The password for each account is stored apart. variable \"password\" {\n  type = string\n}",
     r#"{"password": "$password", "secret": "/Users/Ann/Keys/Prod", "api_key": "<base64-key>"}"#,
+    "password=\x1b[0é",
     "-----BEGIN CERTIFICATE-----\n‹64›\n-----END CERTIFICATE-----",
 ];
 

@@ -67,10 +67,11 @@ impl Bytes for [u8] {
         loop {
             from = self.skip(from, is_blank);
             // A terminal's colours show as nothing.
-            if !self.rest(from).starts_with(b"\x1b[") {
+            let last = || self.up_to(from + 32).skip(from + 2, |b| b.is_ascii_digit() || b == b';');
+            if !self.rest(from).starts_with(b"\x1b[") || !b"mK".contains(&self.at(last())) {
                 return from;
             }
-            from = self.len().min(self.skip(from + 2, |b| b.is_ascii_digit() || b == b';') + 1);
+            from = last() + 1;
         }
     }
 
