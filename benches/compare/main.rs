@@ -14,7 +14,7 @@ use std::process::Command;
 use measure::{Case, Cost, SHAPES, measure, median};
 
 /// Each contender is started this many times, in turn with the others, and does this many rounds.
-const STARTS: usize = 3;
+const STARTS: usize = 5;
 const ROUNDS: usize = 7;
 
 fn side_by_side<const N: usize>(cases: [Case<'_>; N]) -> [Cost; N] {
@@ -119,7 +119,7 @@ fn main() {
     }
 
     println!(
-        "\n| One model call | Calling thread, μs | Reading and translating, μs | Encoding and sending, μs |\n|---|--:|--:|--:|"
+        "\n| One model call | Calling thread, μs | Our threads, over OTLP, μs | Our threads, to an exporter, μs |\n|---|--:|--:|--:|"
     );
     for (name, interface, size) in [
         ("Request of 20 messages, 10 KB", "one body", 20),
@@ -132,8 +132,8 @@ fn main() {
             println!(
                 "| {name} | {:.1} | {:.1} | {:.1} |",
                 sent.caller / 1e3,
-                (unsent.process - unsent.caller) / 1e3,
-                (sent.process - unsent.process) / 1e3
+                (sent.process - sent.caller) / 1e3,
+                (unsent.process - unsent.caller) / 1e3
             );
         }
     }

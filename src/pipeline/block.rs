@@ -12,7 +12,7 @@ use crate::run::Closed;
 const SPANS: usize = 32;
 const BYTES: usize = 256 << 10;
 /// Longer texts are handed over as they are.
-const PACKED_TEXT: usize = 2048;
+const PACKED_TEXT: usize = 4096;
 
 pub(super) struct Block {
     /// Each span, how many fields it has, and its ticket if it has yet to be settled.
@@ -26,7 +26,7 @@ pub(super) struct Block {
 impl Block {
     pub(super) fn new(memory: &Memory) -> Block {
         let (spans, fields) = (Vec::with_capacity(SPANS), Vec::with_capacity(4 * SPANS));
-        Block { spans, fields, text: String::with_capacity(4 * PACKED_TEXT), charge: memory.charge(Place::Inbox) }
+        Block { spans, fields, text: String::with_capacity(6 * PACKED_TEXT), charge: memory.charge(Place::Inbox) }
     }
 
     pub(super) fn is_full(&self) -> bool {

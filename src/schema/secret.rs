@@ -45,7 +45,9 @@ pub(crate) fn is_secret_key(text: &[u8]) -> bool {
     let mut letters = [0; 20];
     let from_end = text.iter().rev().take(32).filter(|b| !matches!(b, b'_' | b'-' | b'.' | b' '));
     letters.iter_mut().rev().zip(from_end).for_each(|(letter, b)| *letter = b.to_ascii_lowercase());
-    ENDINGS.iter().any(|ending| letters.ends_with(ending.as_bytes()))
+    // The first letter rules out most endings without a comparison.
+    let fits = |ending: &[u8]| letters[letters.len() - ending.len()] == ending[0] && letters.ends_with(ending);
+    ENDINGS.iter().any(|ending| fits(ending.as_bytes()))
         || (letters.ends_with(b"idtoken") && !letters.ends_with(b"validtoken"))
         || is_token_variable(text)
 }

@@ -132,9 +132,12 @@ fn word_start(text: &[u8], end: usize, is_inside: fn(u8) -> bool) -> usize {
 
 /// The last byte of the name that has a stem at `at`, if a secret may follow it.
 pub(super) fn cue(text: &[u8], at: usize) -> Option<usize> {
-    // By far the commonest stem in a reply, and a count.
-    if matches!(text.rest(at), [b't' | b'T', b'o', b'k', b'e', b'n', b's', ..]) {
-        return None;
+    // The commonest words with a stem in them: `tokens`, `passed`, `author` and their like.
+    match text.rest(at) {
+        [b't' | b'T', b'o', b'k', b'e', b'n', b's', ..] | [b'p' | b'P', b'a', b's', b's', b'a'..=b'o', ..] => return None,
+        [b'a' | b'A', b'u', b't', b'h', b'e', b'n', ..] => return None,
+        [b'a' | b'A', b'u', b't', b'h', b'o', b'r', rest @ ..] if !rest.starts_with(b"iz") => return None,
+        _ => {}
     }
     let end = text.up_to(at + MAX_LEN).skip(at, is_dotted);
     if is_in_sentence(text, at, end) {

@@ -15,15 +15,15 @@ const WEBHOOKS: &[(&str, &str)] =
 /// Whether the URL whose `://` starts `rest` may hold a secret.
 pub(super) fn is_cue(rest: &[u8]) -> bool {
     let address = address(rest, SLASHES.len());
-    address.contains(&b'@') || WEBHOOKS.iter().any(|(host, _)| address.starts_with(host.as_bytes()))
+    memchr::memchr(b'@', address).is_some() || WEBHOOKS.iter().any(|(host, _)| address.starts_with(host.as_bytes()))
 }
 
 /// The rest of the URL, up to any next one inside it.
 fn address(text: &[u8], start: usize) -> &[u8] {
     let rest = text.rest(start);
 
-    let is_end = |&at: &usize| rest[at] <= b' ' || rest[at] == b'"' || rest[at..].starts_with(SLASHES.as_bytes());
-    &rest[..(0..rest.len()).find(is_end).unwrap_or(rest.len())]
+    let is_end = |(at, &b): (usize, &u8)| b <= b' ' || b == b'"' || (b == b':' && rest[at..].starts_with(SLASHES.as_bytes()));
+    &rest[..rest.iter().enumerate().position(is_end).unwrap_or(rest.len())]
 }
 
 pub(super) fn hide_credentials(scan: &mut Scan<'_>, at: usize) {
