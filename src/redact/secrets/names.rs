@@ -134,7 +134,9 @@ fn word_start(text: &[u8], end: usize, is_inside: fn(u8) -> bool) -> usize {
 pub(super) fn cue(text: &[u8], at: usize) -> Option<usize> {
     // The commonest words with a stem in them: `tokens`, `passed`, `author` and their like.
     match text.rest(at) {
-        [b't' | b'T', b'o', b'k', b'e', b'n', b's', ..] | [b'p' | b'P', b'a', b's', b's', b'a'..=b'o', ..] => return None,
+        [b't' | b'T', b'o', b'k', b'e', b'n', b's', ..] | [b'p' | b'P', b'a', b's', b's', b'a'..=b'o', ..] => {
+            return None;
+        }
         [b'a' | b'A', b'u', b't', b'h', b'e', b'n', ..] => return None,
         [b'a' | b'A', b'u', b't', b'h', b'o', b'r', rest @ ..] if !rest.starts_with(b"iz") => return None,
         _ => {}

@@ -22,7 +22,8 @@ pub(super) fn is_cue(rest: &[u8]) -> bool {
 fn address(text: &[u8], start: usize) -> &[u8] {
     let rest = text.rest(start);
 
-    let is_end = |(at, &b): (usize, &u8)| b <= b' ' || b == b'"' || (b == b':' && rest[at..].starts_with(SLASHES.as_bytes()));
+    let is_end =
+        |(at, &b): (usize, &u8)| b <= b' ' || b == b'"' || (b == b':' && rest[at..].starts_with(SLASHES.as_bytes()));
     &rest[..rest.iter().enumerate().position(is_end).unwrap_or(rest.len())]
 }
 
