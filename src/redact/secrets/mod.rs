@@ -57,7 +57,7 @@ impl Secrets {
     pub(crate) fn scrub<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut scan = Scan::new(text.as_bytes());
         self.search(&mut scan, 0);
-        scan.replaced().map_or(Cow::Borrowed(text), Cow::Owned)
+        scan.replaced(text)
     }
 
     /// As [`scrub`](Self::scrub), for the value of a field called `name`.
@@ -73,7 +73,7 @@ impl Secrets {
             }
             self.search(&mut scan, 0);
         }
-        scan.replaced().map_or(Cow::Borrowed(value), Cow::Owned)
+        scan.replaced(value)
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! A text, and what is to be hidden in it.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::strings::Offsets;
@@ -55,23 +56,19 @@ impl<'t> Scan<'t> {
         }
     }
 
-    /// The text with placeholders, unless nothing was hidden.
+    /// `text`, which is the one that was searched, with placeholders.
     #[inline]
-    pub(super) fn replaced(self) -> Option<String> {
+    pub(super) fn replaced(self, text: &str) -> Cow<'_, str> {
         if self.secrets.is_empty() {
-            return None;
+            return text.into();
         }
-        let text = self.text;
-        let (mut out, mut done) = (Vec::with_capacity(text.len()), 0);
+        let (mut out, mut done) = (String::with_capacity(text.len() + 4 * REDACTED.len()), 0);
         for Secret { range, quote_escapes } in self.into_secrets() {
             let quote = quote_escapes.map(|escapes| "\\".repeat(escapes) + "\"").unwrap_or_default();
-            for part in [&text[done..range.start], quote.as_bytes(), REDACTED.as_bytes(), quote.as_bytes()] {
-                out.extend_from_slice(part);
-            }
-            done = range.end;
+            out.extend([&text[done..text.floor_char_boundary(range.start).max(done)], &quote, REDACTED, &quote]);
+            done = text.ceil_char_boundary(range.end);
         }
-        out.extend_from_slice(&text[done..]);
-        Some(String::from_utf8(out).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        (out + &text[done..]).into()
     }
 
     /// In order, and joined where rules overlap.
