@@ -137,9 +137,8 @@ pub(super) fn is_stand_in(word: &[u8]) -> bool {
         [b'$' | b'#' | b'%', b'{' | b'(', rest @ ..] | [b'{', b'{' | b'%', rest @ ..] => {
             is_plain(rest) || rest.iter().any(|b| b"{}) ".contains(b))
         }
-        [b'<', slot @ .., b'>'] => {
-            !is_jumbled(slot) && !(is_password(slot) && slot.iter().any(|b| b"!@#$%^&*".contains(b)))
-        }
+        [b'<', slot @ .., b'>'] if is_password(slot) && slot.iter().any(|b| b"!@#$%^&*".contains(b)) => false,
+        [b'<', slot @ .., b'>'] => !is_jumbled(slot),
         [b'%' | b'$', _] | [b'%', b's', b':', ..] => true,
         [b'[', word @ .., b']'] if is_keyword(word) => true,
         [start @ .., b'.', b'.', b'.'] if start.len() < 10 => true,
