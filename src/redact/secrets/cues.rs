@@ -21,6 +21,7 @@ pub(super) enum Cue {
     Pem,
     Url,
     Dsn,
+    Oracle,
     /// An escape that may disguise any other cue.
     Escape,
     /// A part of the known value with this index.
@@ -48,7 +49,7 @@ fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
         [b':', b'/', b'\\', ..] | [b'\\', b'u', b'0', b'0', b'0'..=b'7', ..] => Some(Cue::Escape),
         [b':', b'\\', ..] => (rest.at(rest.skip(1, |b| b == b'\\')) == b'/').then_some(Cue::Escape),
         [b'@', b't', b'c', b'p', b'(', ..] => Some(Cue::Dsn),
-        [b':', b't', b'h', b'i', b'n', b':', ..] => Some(Cue::Dsn),
+        [b':', b't', b'h', b'i', b'n', b':', ..] => Some(Cue::Oracle),
         _ if rest.starts_with(commands::PIPED.as_bytes()) => Some(Cue::Piped),
         _ => rest.starts_with(pem::STEM.as_bytes()).then_some(Cue::Pem),
     }

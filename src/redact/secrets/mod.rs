@@ -126,6 +126,7 @@ fn apply_rule(scan: &mut Scan<'_>, at: usize, cue: Cue) {
         Cue::Piped => commands::hide_piped(scan, at),
         Cue::Pem => pem::hide_key(scan, at),
         Cue::Url => urls::hide_credentials(scan, at),
+        Cue::Oracle => urls::hide_oracle_password(scan, at),
         Cue::Dsn => urls::hide_dsn_password(scan, at),
         Cue::Escape | Cue::Known(_) => {}
     }

@@ -61,18 +61,19 @@ fn user_info(address: &[u8]) -> Option<Range<usize>> {
     (end > colon && !has_port).then_some(colon + 1..end)
 }
 
-/// As in Go's `user:password@tcp(host)/db`, whose `@` is at `at`, or Oracle's `:thin:user/password@host`.
+/// As in Oracle's `jdbc:oracle:thin:user/password@host`, whose `:thin:` is at `at`.
+pub(super) fn hide_oracle_password(scan: &mut Scan<'_>, at: usize) {
+    let near = scan.text.up_to(at + words::JUDGED_LEN);
+    let slash = near.skip(at + ":thin:".len(), is_base64_url);
+    let end = near.skip(slash, |b| b > b' ' && b != b'@' && b != b'"');
+    if near.at(slash) == b'/' && near.at(end) == b'@' && !words::is_stand_in(&near[slash + 1..end]) {
+        scan.hide(slash + 1..end);
+    }
+}
+
+/// As in Go's `user:password@tcp(host)/db`, whose `@` is at `at`.
 pub(super) fn hide_dsn_password(scan: &mut Scan<'_>, at: usize) {
     let text = scan.text;
-    if text.at(at) == b':' {
-        let near = text.up_to(at + words::JUDGED_LEN);
-        let slash = near.skip(at + ":thin:".len(), is_base64_url);
-        let end = near.skip(slash, |b| b > b' ' && b != b'@' && b != b'"');
-        if near.at(slash) == b'/' && near.at(end) == b'@' && !words::is_stand_in(&text[slash + 1..end]) {
-            scan.hide(slash + 1..end);
-        }
-        return;
-    }
     let start = text.skip_back(at, words::JUDGED_LEN, |b| b > b' ' && !b":\"'`".contains(&b));
     if text.before(start) == b':' && !text.rest(start).starts_with(b"//") && !words::is_stand_in(&text[start..at]) {
         scan.hide(start..at);
