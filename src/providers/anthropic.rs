@@ -139,7 +139,7 @@ fn details<'j>(request: &Json<'j>, response: &Json<'j>) -> Details<'j> {
     ];
     let gathered = gathered.into_iter().filter(|(_, pairs)| !pairs.is_empty()).map(|(key, pairs)| {
         let unique: BTreeMap<_, _> = pairs.into_iter().collect();
-        (key, Json::Object(Vec::from_iter(unique).into()))
+        (key, Json::Object(unique.into_iter().collect()))
     });
     copied.chain(gathered).collect()
 }
@@ -174,7 +174,7 @@ impl stream::Merger for Merger {
             "message_stop" => self.stopped = true,
             "content_block_stop" if *chunk.at("incomplete") == Json::Bool(true) => {
                 let abandoned = index.or(latest).and_then(|index| self.blocks.remove(&index));
-                *self.body.entry("incomplete_content") = Json::Array(Vec::from_iter(abandoned.map(whole)));
+                *self.body.entry("incomplete_content") = json::array(abandoned.map(whole));
             }
             "content_block_start" => {
                 if let Some(model) = chunk.at("content_block").at("to").at("model").word() {

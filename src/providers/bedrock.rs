@@ -198,7 +198,7 @@ fn whole(mut block: Json<'static>) -> Option<Json<'static>> {
         *input = if input.word().is_some() { stream::parsed(std::mem::take(input)) } else { json::object([]) };
     } else if block.has("citation") {
         let [citations, text] = ["citation", "text"].map(|key| std::mem::take(block.entry(key)));
-        let content = Json::Array(Vec::from_iter((!text.is_null()).then(|| json::object([("text", text)]))));
+        let content = json::array((!text.is_null()).then(|| json::object([("text", text)])));
         block = json::object([("citationsContent", json::object([("content", content), ("citations", citations)]))]);
     }
     Some(block).filter(|block| !block.is_null() && block.at("text").str() != Some(""))

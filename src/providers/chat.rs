@@ -126,7 +126,7 @@ impl stream::Merger for Merger {
         let finished = !self.choices.is_empty() && self.choices.values().all(|choice| choice.rest.has("finish_reason"));
         let mut body = self.body;
         *body.entry("object") = json::string("chat.completion");
-        *body.entry("choices") = Json::Array(Vec::from_iter(self.choices.into_values().map(|mut choice| {
+        *body.entry("choices") = json::array(self.choices.into_values().map(|mut choice| {
             if !choice.calls.is_empty() {
                 // A call's deltas may start before those of one with a lower index.
                 choice.calls.sort_by_key(|call| call.at("index").int().unwrap_or(i64::MAX));
@@ -141,7 +141,7 @@ impl stream::Merger for Merger {
                 *choice.rest.entry("message") = choice.message;
             }
             choice.rest
-        })));
+        }));
         (body, finished)
     }
 }
@@ -203,7 +203,7 @@ fn fold_parts(content: &mut Json<'static>, delta: &Json<'_>) -> bool {
         part => part.owned(),
     };
     if content.str().is_some() {
-        *content = Json::Array(vec![as_part(content)]);
+        *content = json::array([as_part(content)]);
     }
     let parts = content.items_mut();
     for part in delta.list().iter().map(as_part) {

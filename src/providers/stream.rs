@@ -247,7 +247,7 @@ pub(super) fn parsed(input: Json<'static>) -> Json<'static> {
 pub(super) fn append(target: &mut Json<'static>, delta: &Json<'_>) -> bool {
     match (&mut *target, delta) {
         (Json::Str(all), Json::Str(more)) => all.to_mut().push_str(more),
-        (Json::Array(all), Json::Array(more)) => all.extend(more.iter().map(Json::owned)),
+        (Json::Array(all), Json::Array(more)) => all.to_mut().extend(more.iter().map(Json::owned)),
         (_, Json::Null) => {}
         _ => *target = delta.owned(),
     }

@@ -40,6 +40,7 @@ pub(crate) struct Response<'t> {
 pub(crate) struct ResponseText {
     recorded: OnceCell<Value>,
     joined: OnceCell<Value>,
+    arena: json::Arena,
 }
 
 impl RawSpan {
@@ -64,7 +65,10 @@ impl RawSpan {
         let is_object = json.is_some_and(|text| text.starts_with('{'));
         let whole = recorded.as_ref().filter(|_| is_object).and_then(|recorded| {
             let text = kept.recorded.get_or_init(|| recorded.clone()).str()?;
-            Some(Response { text, json: json::parse(text).filter(|json| reply.is_joined || !is_first_chunk(json))? })
+            Some(Response {
+                text,
+                json: json::parse_in(text, &kept.arena).filter(|json| reply.is_joined || !is_first_chunk(json))?,
+            })
         });
         // A body that the application dropped at its very end is whole all the same.
         self.progress.outcome |= whole.is_some() && !reply.is_joined;

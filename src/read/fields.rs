@@ -6,7 +6,7 @@ use crate::model::{Payload, Scalar, Status};
 use crate::providers::{Api, Details, embeddings};
 use crate::raw::{Field, RawSpan, Response, Value};
 use crate::schema::{Kind, Meaning};
-use crate::util::json::{self, Json};
+use crate::util::json::{self, Arena, Json};
 use crate::util::text::Text;
 
 /// The JSON of those fields that are read in depth.
@@ -45,7 +45,7 @@ impl Unreadable {
 
 impl<'a> Trees<'a> {
     /// `response` spares parsing that again, if its text is still the span's.
-    pub(crate) fn parse(raw: &'a RawSpan, mut response: Option<Response<'a>>) -> Trees<'a> {
+    pub(crate) fn parse(raw: &'a RawSpan, mut response: Option<Response<'a>>, arena: &'a Arena) -> Trees<'a> {
         let mut trees = Trees::default();
         let may_be_list = matches!(raw.kind, Kind::Retriever | Kind::Reranker | Kind::Embedding);
         for field in raw.fields.iter().filter(|field| field.value != Value::Hidden) {
@@ -55,7 +55,7 @@ impl<'a> Trees<'a> {
                 // A response that was dropped half read is no slip of the application's.
                 let is_slip = meaning.holds_json() && !(raw.is_captured() && raw.status == Status::Unfinished);
                 let known = response.take_if(|response| meaning == Meaning::Response && response.text == text);
-                match known.map(|response| response.json).or_else(|| json::parse(text)) {
+                match known.map(|response| response.json).or_else(|| json::parse_in(text, arena)) {
                     Some(json) => trees.parsed.push((meaning, json)),
                     None => trees.unreadable = trees.unreadable.or(is_slip.then_some(Unreadable::NotJson(field.name))),
                 }

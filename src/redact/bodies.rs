@@ -199,7 +199,7 @@ impl Editor {
     /// A message's content, with its text hidden. Every block keeps its type.
     fn parts(&mut self, json: &mut Json<'_>, side: Side) {
         let Json::Array(items) = json else { return self.hide(json) };
-        for item in items {
+        for item in items.iter_mut() {
             match (item.tag(), Block::of(item)) {
                 ("", Block::Image | Block::Part) => self.walk(item, side),
                 ("", _) => self.hide(item),
@@ -216,7 +216,7 @@ impl Editor {
     /// A tool's result, with its text hidden. It can be any JSON, in which a `name` or `id` is text too.
     fn result(&mut self, json: &mut Json<'_>, side: Side) {
         let Json::Array(items) = json else { return self.hide(json) };
-        for item in items {
+        for item in items.iter_mut() {
             let has_structure = Block::of(item) == Block::Image || item.tag().starts_with("tool_");
             if has_structure { self.walk(item, side) } else { self.hide(item) }
         }

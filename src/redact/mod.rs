@@ -56,7 +56,8 @@ impl Redactor {
         with: impl FnOnce(&Redacted<'_>) -> T,
     ) -> T {
         self.redact_fields(raw);
-        let trees = Trees::parse(raw, response);
+        let arena = json::Arena::default();
+        let trees = Trees::parse(raw, response, &arena);
         let mut span = read::span(raw, &trees);
         lists::hide(raw, &mut span.content);
         self.mask.iter().for_each(|mask| mask.apply_to_all(&mut span.content));

@@ -1,17 +1,23 @@
 //! A JSON tree that borrows from its text and keeps numbers as they were written, which no library's tree does.
 //! Lookups never fail: what is missing or of another type reads as null or empty.
 
+mod arena;
 mod debug;
+mod list;
 mod object;
+mod parser;
 mod series;
 mod text;
 
 use std::borrow::Cow;
 
+pub(crate) use arena::Arena;
 pub(crate) use debug::from_debug;
+pub(crate) use list::List;
 pub(crate) use object::Object;
+pub(crate) use parser::{parse, parse_in};
 pub(crate) use series::Series;
-pub(crate) use text::{Written, candidate, mended, one_line, parse, written};
+pub(crate) use text::{Written, candidate, mended, one_line, written};
 
 use super::text::{Text, integer};
 
@@ -22,7 +28,7 @@ pub(crate) enum Json<'a> {
     Bool(bool),
     Number(Text<'a>),
     Str(Text<'a>),
-    Array(Vec<Json<'a>>),
+    Array(List<'a, Json<'a>>),
     Object(Object<'a>),
 }
 
@@ -37,7 +43,11 @@ pub(crate) fn number(number: impl ToString) -> Json<'static> {
 }
 
 pub(crate) fn object<'a>(pairs: impl IntoIterator<Item = (&'a str, Json<'a>)>) -> Json<'a> {
-    Json::Object(pairs.into_iter().map(|(key, value)| (key.into(), value)).collect::<Vec<_>>().into())
+    Json::Object(pairs.into_iter().map(|(key, value)| (key.into(), value)).collect())
+}
+
+pub(crate) fn array<'a>(items: impl IntoIterator<Item = Json<'a>>) -> Json<'a> {
+    Json::Array(items.into_iter().collect())
 }
 
 impl<'a> Json<'a> {
@@ -142,10 +152,10 @@ impl<'a> Json<'a> {
     /// The items, after making this an array.
     pub(crate) fn items_mut(&mut self) -> &mut Vec<Json<'a>> {
         let Json::Array(items) = self else {
-            *self = Json::Array(Vec::new());
+            *self = array([]);
             return self.items_mut();
         };
-        items
+        items.to_mut()
     }
 
     /// A copy that outlives the text.
@@ -158,7 +168,7 @@ impl<'a> Json<'a> {
             Json::Str(text) => Json::Str(own(text)),
             Json::Array(items) => Json::Array(items.iter().map(Json::owned).collect()),
             Json::Object(object) => {
-                Json::Object(Vec::from_iter(object.pairs().iter().map(|(key, value)| (own(key), value.owned()))).into())
+                Json::Object(object.pairs().iter().map(|(key, value)| (own(key), value.owned())).collect())
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Json;
+use super::{Json, List};
 use crate::util::text::Text;
 
 /// An object that grows past this many keys gets an index, so that building it takes linear time.
@@ -10,14 +10,20 @@ const SEARCHED: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Object<'a> {
-    pairs: Vec<(Text<'a>, Json<'a>)>,
+    pairs: List<'a, (Text<'a>, Json<'a>)>,
     #[allow(clippy::box_collection, reason = "few objects have one, and every node would grow")]
     index: Option<Box<HashMap<String, usize>>>,
 }
 
-impl<'a> From<Vec<(Text<'a>, Json<'a>)>> for Object<'a> {
-    fn from(pairs: Vec<(Text<'a>, Json<'a>)>) -> Self {
+impl<'a> From<List<'a, (Text<'a>, Json<'a>)>> for Object<'a> {
+    fn from(pairs: List<'a, (Text<'a>, Json<'a>)>) -> Self {
         Object { pairs, index: None }
+    }
+}
+
+impl<'a> FromIterator<(Text<'a>, Json<'a>)> for Object<'a> {
+    fn from_iter<I: IntoIterator<Item = (Text<'a>, Json<'a>)>>(pairs: I) -> Self {
+        List::from_iter(pairs).into()
     }
 }
 
@@ -32,7 +38,7 @@ impl<'a> Object<'a> {
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&mut Text<'a>, &mut Json<'a>) -> bool) {
         self.index = None;
-        self.pairs.retain_mut(|(key, value)| keep(key, value));
+        self.pairs.to_mut().retain_mut(|(key, value)| keep(key, value));
     }
 
     // Inlined, a comparison with a constant key needs no call.
@@ -59,7 +65,7 @@ impl<'a> Object<'a> {
         }
         let at = self.position(key).unwrap_or_else(|| {
             self.index.iter_mut().for_each(|index| _ = index.insert(key.to_owned(), self.pairs.len()));
-            self.pairs.push((key.to_owned().into(), Json::Null));
+            self.pairs.to_mut().push((key.to_owned().into(), Json::Null));
             self.pairs.len() - 1
         });
         &mut self.pairs[at].1

@@ -5,8 +5,8 @@ use std::ops::Range;
 use jiter::{Jiter, Peek};
 use smallvec::SmallVec;
 
-use super::Json;
-use super::text::{parse, value};
+use super::parser::{Heap, value};
+use super::{Arena, Json, parse_in};
 
 /// A longer text is not kept as a pattern.
 const LONGEST: usize = 2048;
@@ -35,13 +35,14 @@ fn ending(text: &str) -> Option<&str> {
 }
 
 impl Series {
-    /// Gives `with` the tree that [`parse`] would.
+    /// Gives `with` the tree that [`parse_in`] would.
     pub(crate) fn parse<T>(&mut self, text: &str, with: impl FnOnce(&Json<'_>) -> T) -> Option<T> {
         if self.fill(text).is_some() {
             self.misses = 0;
             return Some(with(&self.tree));
         }
-        let tree = parse(text)?;
+        let arena = Arena::default();
+        let tree = parse_in(text, &arena)?;
         self.misses = self.misses.saturating_add(1);
         // Learning costs more than parsing. A stream's first and last chunks are unlike the rest, and some streams never
         // settle.
@@ -62,7 +63,7 @@ impl Series {
                 reader.peek().ok()?,
             ) {
                 (Json::Str(known), Peek::String) => reader.known_str().ok()?.clone_into(known.to_mut()),
-                (known, next) => *known = value(&mut reader, next, rest, 0)?.owned(),
+                (known, next) => *known = value(&mut reader, next, (rest, Heap), 0)?.owned(),
             }
             (rest, done) = (rest.get(reader.current_index()..)?, range.end);
         }
@@ -118,6 +119,7 @@ fn differences(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::util::json::parse;
 
     #[test]
     fn every_text_of_a_series_gives_the_tree_that_it_gives_alone() {

@@ -1,65 +1,23 @@
-//! From text to a tree and back, on `jiter`'s reader and writer.
+//! JSON as text: telling it from other text, mending it, and writing a tree with `jiter`.
 
 use std::sync::LazyLock;
 
-use jiter::{Jiter, JsonWriter, Peek};
+use jiter::{Jiter, JsonWriter};
 use memchr::memmem::Finder;
 
-use super::Json;
+use super::{Json, parse};
 use crate::util::text::{Text, backslashes_before};
 
 pub(crate) type Written = Result<(), <Vec<u8> as jiter::JsonBuffer>::Error>;
 
 /// Deeper JSON stays text.
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 
 /// `text` without the white space and byte order mark around it, if it starts as an object or array does.
 #[inline]
 pub(crate) fn candidate(text: &str) -> Option<&str> {
     let text = text.strip_prefix("\u{feff}").unwrap_or(text).trim_ascii();
     matches!(text.as_bytes(), [b'{' | b'[', ..]).then_some(text)
-}
-
-/// The object or array that `text` holds.
-pub(crate) fn parse(text: &str) -> Option<Json<'_>> {
-    fn strictly(text: &str) -> Option<Json<'_>> {
-        let mut reader = Jiter::new(text.as_bytes());
-        let first = reader.peek().ok()?;
-        value(&mut reader, first, text, MAX_DEPTH).filter(|_| reader.finish().is_ok())
-    }
-    let text = candidate(text)?;
-    strictly(text).or_else(|| Some(strictly(&mended(text)?)?.owned()))
-}
-
-pub(super) fn value<'a>(reader: &mut Jiter<'a>, next: Peek, text: &'a str, depth: usize) -> Option<Json<'a>> {
-    // The reader lends a string from `text` unless it had to decode it.
-    let lent = |part: &[u8]| text.get(text.as_bytes().element_offset(part.first()?)?..)?.get(..part.len());
-    let keep = |string: &str| lent(string.as_bytes()).map_or_else(|| string.to_owned().into(), Text::Borrowed);
-    Some(match next {
-        Peek::String => Json::Str(keep(reader.known_str().ok()?)),
-        Peek::Object => {
-            let (mut pairs, depth) = (Vec::with_capacity(4), depth.checked_sub(1)?);
-            let mut next_key = reader.known_object().ok()?.map(keep);
-            while let Some(key) = next_key {
-                let next = reader.peek().ok()?;
-                pairs.push((key, value(reader, next, text, depth)?));
-                next_key = reader.next_key().ok()?.map(keep);
-            }
-            Json::Object(pairs.into())
-        }
-        Peek::Array => {
-            let (mut items, depth) = (Vec::new(), depth.checked_sub(1)?);
-            let mut next_item = reader.known_array().ok()?;
-            while let Some(next) = next_item {
-                items.push(value(reader, next, text, depth)?);
-                next_item = reader.array_step().ok()?;
-            }
-            Json::Array(items)
-        }
-        Peek::Null => reader.known_null().ok().map(|()| Json::Null)?,
-        Peek::True | Peek::False => Json::Bool(reader.known_bool(next).ok()?),
-        _ => Json::Number(lent(reader.known_number_bytes(next).ok()?)?.into()),
-    })
 }
 
 /// JSON text with U+FFFD for the escapes that parsers or stores refuse, if it has any: NUL, and the half of a
