@@ -1,10 +1,12 @@
 //! Writes a span as the SDK's `SpanData`, for users' exporters, tracers and the host's layer.
 
-use std::sync::LazyLock;
+use std::hash::BuildHasher;
+use std::sync::{LazyLock, OnceLock};
 
 use opentelemetry::trace::{Event, Link, Status as OtelStatus};
 use opentelemetry::{Array, InstrumentationScope, Key, KeyValue, Value};
 use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
+use rustc_hash::FxBuildHasher;
 
 use crate::conventions::{self, Audience, Conventions, Sink};
 use crate::model::{Scalar, Status};
@@ -14,7 +16,7 @@ pub(super) static SCOPE: LazyLock<InstrumentationScope> = LazyLock::new(|| {
     InstrumentationScope::builder(env!("CARGO_PKG_NAME")).with_version(env!("CARGO_PKG_VERSION")).build()
 });
 
-/// A third of all values are one of these, which need no allocation.
+/// The commonest values, which need no allocation.
 const COMMON: [&str; 8] = ["application/json", "text/plain", "user", "assistant", "TOOL", "LLM", "CHAIN", "AGENT"];
 
 impl Sink for Vec<KeyValue> {
@@ -30,8 +32,19 @@ impl Sink for Vec<KeyValue> {
             Scalar::Texts(texts) => Value::Array(Array::String(texts.iter().map(|of| of.to_string().into()).collect())),
             Scalar::Floats(floats) => Value::Array(Array::F64(floats.clone())),
         };
-        self.push(KeyValue::new(if prefix.is_empty() { Key::from(key) } else { [prefix, key].concat().into() }, value));
+        self.push(KeyValue::new(joined(prefix, key), value));
     }
+}
+
+/// The keys of lists are the same in span after span, so the first to reach each slot is allocated only once.
+fn joined(prefix: &str, key: &'static str) -> Key {
+    static SLOTS: [OnceLock<String>; 2048] = [const { OnceLock::new() }; _];
+    if prefix.is_empty() {
+        return key.into();
+    }
+    let whole = || [prefix, key].concat();
+    let known = SLOTS[FxBuildHasher.hash_one((prefix, key)) as usize % SLOTS.len()].get_or_init(whole);
+    if known.strip_prefix(prefix) == Some(key) { known.as_str().into() } else { whole().into() }
 }
 
 /// `room` is how many attributes the destination is sure to keep.

@@ -1,6 +1,7 @@
 //! A model's stream while it is open. The caller only copies each item; they are joined some at a time, so that a
 //! stream holds its reply and not its framing.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -12,6 +13,8 @@ use crate::util::text::FIELD_LIMIT;
 const BATCH: usize = 24 << 10;
 /// A caller that outruns the worker joins them itself, if it finds this many still waiting.
 const BACKLOG_LIMIT: usize = 3 * BATCH;
+/// Items are compared in blocks of this size.
+const BLOCK: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Stream {
@@ -22,11 +25,21 @@ pub(crate) struct Stream {
 #[derive(Default)]
 struct Items {
     bytes: Vec<u8>,
-    /// Where each ends in `bytes`, and when it came.
-    ends: Vec<(Piece, usize, Instant)>,
+    all: Vec<Item>,
+    /// Where the last item that was stored whole starts in `bytes`.
+    last_whole: usize,
     last: Option<Instant>,
     /// The stream's source said that there is no more.
     is_exhausted: bool,
+}
+
+struct Item {
+    piece: Piece,
+    /// A stream's chunks mostly start alike. This is the start that it has in common with an earlier one, in `bytes`.
+    shared: Range<usize>,
+    /// Where the rest of it ends.
+    end: usize,
+    at: Instant,
 }
 
 /// How much of a stream waits to be joined.
@@ -40,7 +53,23 @@ pub(crate) enum Backlog {
 
 impl Items {
     fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.ends[..])
+        self.bytes.len() + size_of_val(&self.all[..])
+    }
+
+    fn push(&mut self, piece: Piece, item: &[u8], at: Instant) {
+        if self.all.is_empty() {
+            // Spares a stream its first many reallocations.
+            self.bytes.reserve(BATCH / 4);
+            self.all.reserve(64);
+        }
+        let (earlier, own) = (self.bytes[self.last_whole..].as_chunks::<BLOCK>().0, item.as_chunks::<BLOCK>().0);
+        let mut len = BLOCK * earlier.iter().zip(own).take_while(|(earlier, own)| earlier == own).count();
+        if len < item.len() / 4 {
+            (len, self.last_whole) = (0, self.bytes.len());
+        }
+        self.bytes.extend_from_slice(&item[len..]);
+        self.all.push(Item { piece, shared: self.last_whole..self.last_whole + len, end: self.bytes.len(), at });
+        self.last = Some(at);
     }
 }
 
@@ -48,12 +77,7 @@ impl Stream {
     pub(crate) fn push(&self, piece: Piece, item: &[u8], at: Instant) -> Backlog {
         let waiting = &mut *self.waiting.lock();
         let before = waiting.size();
-        // Spares a stream its first many reallocations.
-        waiting.bytes.reserve(if before == 0 { BATCH / 2 } else { 0 });
-        waiting.ends.reserve(if before == 0 { 64 } else { 0 });
-        waiting.bytes.extend_from_slice(&item[..item.len().min(2 * FIELD_LIMIT)]);
-        waiting.ends.push((piece, waiting.bytes.len(), at));
-        waiting.last = Some(at);
+        waiting.push(piece, &item[..item.len().min(2 * FIELD_LIMIT)], at);
         match before {
             BACKLOG_LIMIT.. => Backlog::Overdue,
             ..BATCH if waiting.size() >= BATCH => Backlog::Due,
@@ -68,11 +92,19 @@ impl Stream {
     /// Joins the items that wait.
     pub(crate) fn catch_up(&self) {
         let (mut joiner, mut waiting) = (self.joiner.lock(), self.waiting.lock());
-        let (bytes, ends) = (std::mem::take(&mut waiting.bytes), std::mem::take(&mut waiting.ends));
+        let (bytes, items) = (std::mem::take(&mut waiting.bytes), std::mem::take(&mut waiting.all));
+        waiting.last_whole = 0;
         drop(waiting);
-        let mut start = 0;
-        for (piece, end, at) in ends {
-            joiner.push(piece, &bytes[std::mem::replace(&mut start, end)..end], at);
+        let (mut start, mut whole) = (0, Vec::new());
+        for Item { piece, shared, end, at } in items {
+            let rest = &bytes[std::mem::replace(&mut start, end)..end];
+            if shared.is_empty() {
+                joiner.push(piece, rest, at);
+            } else {
+                whole.clear();
+                [&bytes[shared], rest].into_iter().for_each(|part| whole.extend_from_slice(part));
+                joiner.push(piece, &whole, at);
+            }
         }
     }
 
