@@ -296,6 +296,60 @@ fn a_streamed_request_is_a_call_only_if_its_body_fits() {
 }
 
 #[test]
+fn a_streamed_request_that_cannot_connect_is_a_failed_call_if_its_path_says_so() {
+    let nobody = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let capture = run(async {
+        for path in [CHAT, "/v1/messages", "/channels/7/messages", "/v1/embeddings"] {
+            let request = client().post(format!("http://{nobody}{path}")).body(piecemeal(question()));
+            assert!(request.send_traced().await.unwrap_err().is_connect());
+        }
+    });
+    assert_eq!(capture.tree(), "LLM llm_call error\nLLM llm_call error\nEMBEDDING CreateEmbeddings error\n");
+    assert!(capture.spans()[0].error().unwrap().contains("refused"));
+}
+
+#[test]
+fn the_span_of_a_streamed_request_starts_before_its_upload() {
+    let provider = Provider::start([reply()]);
+    let (tell, told) = std::sync::mpsc::channel();
+    let body = stream::once(async move {
+        tell.send(std::time::SystemTime::now()).unwrap();
+        Ok::<_, String>(question().to_string())
+    });
+    let capture = run(async { _ = text(ask(&provider).body(Body::wrap_stream(body))).await });
+    assert!(capture.span("m").start_time < told.recv().unwrap());
+}
+
+#[test]
+fn a_response_that_is_still_compressed_is_recorded_and_passed_on_as_it_is() {
+    use std::io::Read;
+    let all = |mut reader: Box<dyn Read + '_>| {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).map(|_| bytes).unwrap()
+    };
+    for plain in [reply(), events(&words()), busy()] {
+        let body = &plain.pieces.concat()[..];
+        // One block that is stored as it is, and an empty last one.
+        let header = ((body.len() as u32 - 1) << 4 | 1 << 20).to_le_bytes();
+        for (encoding, packed) in [
+            ("GZIP", all(Box::new(flate2::read::GzEncoder::new(body, Default::default())))),
+            ("deflate", all(Box::new(flate2::read::ZlibEncoder::new(body, Default::default())))),
+            ("br", [&header[..3], body, &[3]].concat()),
+            ("zstd", ruzstd::encoding::compress_to_vec(body, ruzstd::encoding::CompressionLevel::Fastest)),
+        ] {
+            let mut answer = Answer { pieces: packed.chunks(9).map(Vec::from).collect(), ..plain.clone() };
+            answer.headers.push(("content-encoding", encoding.into()));
+            let provider = Provider::start([answer]);
+            let capture =
+                run(async { assert_eq!(ask(&provider).send_traced().await.unwrap().bytes().await.unwrap(), packed) });
+            let span = capture.span("m");
+            let expected = if plain.status == 200 { ("LLM m ok\n", "Noon.") } else { ("LLM m error\n", "Slow down") };
+            assert_eq!((&*capture.tree(), said(&span).or(span.error()).unwrap()), expected, "{encoding}");
+        }
+    }
+}
+
+#[test]
 fn a_fragment_changes_nothing() {
     let provider = Provider::start([reply()]);
     let request = client().post(format!("{}{CHAT}#top", provider.url)).body(question().to_string());

@@ -25,8 +25,7 @@ pub(super) fn run(path: &Path, vars: &Vars) -> Ending {
     let start = || {
         let setup = Setup::read(vars, None, &[], false).map_err(|error| error.to_string())?;
         setup.warnings.iter().for_each(|warning| say(warning));
-        let is_switch = |name: &str| name == "JIDO_REDACT_SENSITIVE" || name.starts_with("OPENINFERENCE_HIDE_");
-        if let Some((name, _)) = vars.all().find(|(name, _)| is_switch(name)) {
+        if let Some(name) = vars.about_privacy().next() {
             say(&format!("{name} counts only when spans are recorded; these go as they were stored"));
         }
         let unset = "no destination is set; set PHOENIX_COLLECTOR_ENDPOINT or OTEL_EXPORTER_OTLP_ENDPOINT";

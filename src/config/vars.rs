@@ -88,18 +88,14 @@ impl Vars {
         Ok(self)
     }
 
-    /// The variables that were meant to hide something, but are misspelt.
+    /// The names of the variables that are meant to hide something, whether or not they are spelt right.
+    pub(crate) fn about_privacy(&self) -> impl Iterator<Item = &String> {
+        const STARTS: [&str; 3] = ["OPENINFERENCE_HIDE", "JIDO_REDACT", "JIDO_HIDE"];
+        self.0.keys().filter(|name| STARTS.iter().any(|start| name.to_uppercase().starts_with(start)))
+    }
+
     pub(super) fn misspelt_privacy(&self) -> impl Iterator<Item = Error> {
-        let hides = |name: &&String| {
-            ["OPENINFERENCE_HIDE", "JIDO_REDACT", "JIDO_HIDE"]
-                .iter()
-                .any(|start| name.to_uppercase().starts_with(start))
-        };
-        self.0
-            .keys()
-            .filter(hides)
-            .filter(|name| !known_names().any(|known| known == **name))
-            .map(|name| never_read(name))
+        self.about_privacy().filter(|name| !known_names().any(|known| known == **name)).map(|name| never_read(name))
     }
 
     /// Every name and [`bare`] value.

@@ -122,6 +122,7 @@ impl Shared {
         self.warn_now("loss", message);
     }
 
+    /// For our own threads, which have no safe moment to wait for.
     fn warn_now(&self, topic: &'static str, message: impl FnOnce() -> String) {
         if !self.is_quiet {
             self.diagnostics.warn(Topic(topic, 0), message);

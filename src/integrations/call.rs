@@ -114,6 +114,9 @@ enum Reply {
     /// Its first byte will tell whether it is a stream.
     Unknown,
     Whole(Vec<u8>),
+    /// With its content encoding.
+    #[cfg(feature = "reqwest")]
+    Compressed(String, Vec<u8>),
     Stream(Arc<Stream>),
 }
 
@@ -126,13 +129,25 @@ pub(super) struct Head<'h> {
 impl Attempt {
     /// A client that retries keeps `call` from one try to the next.
     pub(super) fn start(request: &Request<'_>, call: Option<&mut Option<Call>>) -> Option<Attempt> {
-        let (claimed, number) = Call::claim(request.kind()?, call.as_deref().and_then(Option::as_ref))?;
+        Attempt::start_as(request.kind()?, request, call)
+    }
+
+    pub(super) fn start_as(kind: Kind, request: &Request<'_>, call: Option<&mut Option<Call>>) -> Option<Attempt> {
+        let (claimed, number) = Call::claim(kind, call.as_deref().and_then(Option::as_ref))?;
         claimed.record(|copier| {
             copier.str("url.full", Role::of(Meaning::Url), request.url);
-            copier.bytes("request", Role::of(Meaning::Request), request.body);
+            if !request.body.is_empty() {
+                copier.bytes("request", Role::of(Meaning::Request), request.body);
+            }
         });
         call.into_iter().for_each(|call| *call = Some(claimed.clone()));
         Some(Attempt { call: claimed, number, status: 0, reply: Reply::Unread, is_exhausted: false })
+    }
+
+    /// Has a span that was opened for this call start when its request did.
+    #[cfg(feature = "reqwest")]
+    pub(super) fn began(&self, at: (crate::raw::Clock, Instant)) {
+        self.with_span(|raw| (at.1 < raw.start).then(|| (raw.clock, raw.start) = at));
     }
 
     /// For a client that learns its host only after it has begun.
@@ -159,9 +174,13 @@ impl Attempt {
         });
         let content_type = header("content-type").unwrap_or_default();
         // A client that was not asked to unpack a body leaves that to the application.
-        let is_packed = header("content-encoding").is_some_and(|encoding| !encoding.eq_ignore_ascii_case("identity"));
+        let encoding = header("content-encoding").filter(|encoding| !encoding.eq_ignore_ascii_case("identity"));
         self.reply = match kind {
-            _ if is_packed || self.call.pipeline.reads == Reads::Structure => Reply::Unread,
+            _ if self.call.pipeline.reads == Reads::Structure => Reply::Unread,
+            #[cfg(feature = "reqwest")]
+            _ if let Some(encoding) = encoding => Reply::Compressed(encoding.into(), Vec::new()),
+            #[cfg(not(feature = "reqwest"))]
+            _ if encoding.is_some() => Reply::Unread,
             Some(Kind::Llm) if status < 400 && (content_type.contains("stream") || content_type.contains("ndjson")) => {
                 self.stream()
             }
@@ -194,6 +213,8 @@ impl Tap for Attempt {
         match &mut self.reply {
             Reply::Stream(stream) => self.call.pipeline.join(stream, stream.push(Piece::Chunk, bytes, Instant::now())),
             Reply::Whole(all) => gather(all, bytes),
+            #[cfg(feature = "reqwest")]
+            Reply::Compressed(_, all) => gather(all, bytes),
             Reply::Unread => {}
             Reply::Unknown => {
                 // Vertex streams a JSON array, and some servers name no type for their events.
@@ -218,6 +239,11 @@ impl Tap for Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
+        #[cfg(feature = "reqwest")]
+        if let Reply::Compressed(encoding, bytes) = &self.reply {
+            let bytes = Some(super::compressed::unpacked(encoding, bytes)).filter(|bytes| !bytes.is_empty());
+            self.reply = bytes.map_or(Reply::Unread, Reply::Whole);
+        }
         let (mut response, mut is_cut, is_unread) = (None, false, matches!(self.reply, Reply::Unread));
         let mut has_outcome = self.is_exhausted && !matches!(self.status, 204 | 300..400);
         match std::mem::replace(&mut self.reply, Reply::Unread) {

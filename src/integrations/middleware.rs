@@ -21,15 +21,15 @@ impl Middleware for JidoMiddleware {
     async fn handle(&self, mut request: Request, extensions: &mut Extensions, next: Next<'_>) -> Result<Response> {
         // The extensions are the same in each try.
         let mut call = extensions.remove();
-        let Some(started) = start(&mut request, Some(&mut call)) else {
-            call.into_iter().for_each(|call| _ = extensions.insert::<super::call::Call>(call));
-            return next.run(request, extensions).await;
-        };
+        let started = start(&mut request, Some(&mut call));
         let answer = next.run(request, extensions).await;
-        let attempt = started.attempt(Some(&mut call));
+        let attempt = started.and_then(|started| started.attempt(Some(&mut call)));
         // The application's own extensions may outlive the request, so a success leaves nothing in them.
         if let Some(call) = call.filter(|_| !answer.as_ref().is_ok_and(|response| response.status().is_success())) {
             extensions.insert::<super::call::Call>(call);
+        }
+        if attempt.is_none() {
+            return answer;
         }
         // Boxed, so that the future of every other request stays small.
         Box::pin(with_error_read(finish(attempt, answer))).await

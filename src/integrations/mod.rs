@@ -9,6 +9,8 @@ pub(crate) mod aws;
 mod body;
 #[cfg(any(feature = "reqwest", feature = "aws"))]
 mod call;
+#[cfg(feature = "reqwest")]
+mod compressed;
 #[cfg(feature = "reqwest-middleware")]
 pub(crate) mod middleware;
 #[cfg(feature = "reqwest")]

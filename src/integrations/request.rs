@@ -24,9 +24,23 @@ pub(super) fn may_be_call(is_post: bool, path: &str) -> bool {
 }
 
 impl Request<'_> {
+    fn path(&self) -> &str {
+        self.url.split(['?', '#']).next().unwrap_or_default()
+    }
+
+    /// The kind of call by its path alone, for a request that failed before its body could show.
+    #[cfg(feature = "reqwest")]
+    pub(super) fn likely_kind(&self) -> Option<Kind> {
+        // Many other APIs have paths that end in these words.
+        let is_vague =
+            |word| self.path().trim_end_matches('/').strip_suffix(word).is_some_and(|base| !base.ends_with("/v1"));
+        let route = Route::to(self.path()).next().filter(|_| !["/messages", "/responses"].into_iter().any(is_vague));
+        route.map(|route| route.kind)
+    }
+
     /// The kind of call, if path and body both fit an API.
     pub(super) fn kind(&self) -> Option<Kind> {
-        let routes: SmallVec<[_; 4]> = Route::to(self.url.split(['?', '#']).next()?).collect();
+        let routes: SmallVec<[_; 4]> = Route::to(self.path()).collect();
         let fitting =
             |has: &dyn Fn(&str) -> bool| routes.iter().find(|route| route.fits_keys(has)).map(|route| route.kind);
 

@@ -68,10 +68,10 @@ use super::upload::Upload;
 /// - The span gets the URL without its query or credentials, the status, both bodies, and the provider's request id as
 ///   `request_id` in `metadata`. No other header is recorded, and none is added.
 /// - A request body that is a stream is copied as it is sent, if its path fits and its content type is JSON or absent.
-///   It is judged once it has been sent, so its span leaves out the upload, and a connection that fails first gives no
-///   span.
-/// - A response that is still compressed when it reaches you is not recorded. reqwest's `gzip` feature unpacks it
-///   first.
+///   If the connection fails before any of it is sent, the path alone decides; `/messages` and `/responses` must then
+///   follow `/v1`.
+/// - If a response reaches you still compressed (gzip, deflate, Brotli or Zstandard), we unpack our copy once it has
+///   ended.
 /// - You get the same status, headers, URL and bytes, as they arrive. An error in the middle of a body has the same
 ///   kind, message and root cause, with two more links in its chain of sources.
 /// - With the level off, nothing is copied.
@@ -95,7 +95,8 @@ impl SendTraced for RequestBuilder {
         let mut request = request?;
         let Some(started) = start(&mut request, None) else { return client.execute(request).await };
         let answer = client.execute(request).await;
-        with_error_read(finish(started.attempt(None), answer)).await
+        let Some(attempt) = started.attempt(None) else { return answer };
+        with_error_read(finish(Some(attempt), answer)).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Instant;
 
 use opentelemetry::Context;
 use parking_lot::Mutex;
@@ -11,10 +12,12 @@ use super::body::Tap;
 use super::call::{Attempt, Call, gather, recorder_of};
 use super::request::Request;
 use crate::layer::otel_context;
+use crate::raw::Clock;
+use crate::schema::Kind;
 
 pub(super) struct Upload(Arc<Mutex<State>>);
 
-/// Copies the body. The client drops it when it has sent all that it will.
+/// Copies the body.
 pub(super) struct Copying(Arc<Mutex<State>>);
 
 struct State {
@@ -23,13 +26,14 @@ struct State {
     attempt: Option<Attempt>,
 }
 
-/// A body is sent by its connection's task, so this keeps where the request was made.
+/// A body is sent by its connection's task, so this keeps where and when the request was made.
 struct Unjudged {
     url: String,
     body: Vec<u8>,
     subscriber: Dispatch,
     around: Span,
     context: Option<Context>,
+    began: (Clock, Instant),
 }
 
 impl Upload {
@@ -37,28 +41,30 @@ impl Upload {
     pub(super) fn start(url: &str, call: Option<Call>) -> Option<(Upload, Copying)> {
         let subscriber = dispatcher::get_default(Dispatch::clone);
         recorder_of(&subscriber)?;
-        let (around, context) = (Span::current(), otel_context::with(Context::clone));
-        let unjudged = Some(Unjudged { url: url.into(), body: Vec::new(), subscriber, around, context });
+        let (around, context, began) = (Span::current(), otel_context::with(Context::clone), Clock::read(None));
+        let unjudged = Some(Unjudged { url: url.into(), body: Vec::new(), subscriber, around, context, began });
         let state = Arc::new(Mutex::new(State { unjudged, call, attempt: None }));
         Some((Upload(state.clone()), Copying(state)))
     }
 
-    /// A server can answer before it has the whole body. Then the part that was sent decides.
+    /// A request can be answered, or fail, before its whole body has been sent. Then the part that was sent decides,
+    /// and if no part was, the path.
     pub(super) fn attempt(self, call: Option<&mut Option<Call>>) -> Option<Attempt> {
         let mut state = self.0.lock();
-        state.judge();
+        state.judge(|request| if request.body.is_empty() { request.likely_kind() } else { request.kind() });
         call.into_iter().for_each(|call| *call = state.call.take());
         state.attempt.take()
     }
 }
 
 impl State {
-    fn judge(&mut self) {
-        let Some(Unjudged { url, body, subscriber, around, context }) = self.unjudged.take() else { return };
+    fn judge(&mut self, kind: fn(&Request<'_>) -> Option<Kind>) {
+        let Some(Unjudged { url, body, subscriber, around, context, began }) = self.unjudged.take() else { return };
         self.attempt = dispatcher::with_default(&subscriber, || {
             let _around = around.enter();
             let _context = context.filter(|_| !otel_context::is_gone()).map(Context::attach);
-            Attempt::start(&Request { url: &url, body: &body }, Some(&mut self.call))
+            let request = Request { url: &url, body: &body };
+            Attempt::start_as(kind(&request)?, &request, Some(&mut self.call)).inspect(|attempt| attempt.began(began))
         });
     }
 }
@@ -74,7 +80,11 @@ impl Tap for Copying {
 }
 
 impl Drop for Copying {
+    // The client has sent all that it will.
     fn drop(&mut self) {
-        self.0.lock().judge();
+        let mut state = self.0.lock();
+        if state.unjudged.as_ref().is_some_and(|unjudged| !unjudged.body.is_empty()) {
+            state.judge(|request| request.kind());
+        }
     }
 }

@@ -255,7 +255,7 @@ impl Metrics {
             instance,
         ]);
         let with = |label: Option<KeyValue>| labels.iter().cloned().chain(label).collect();
-        if let Some(wait) = raw.reply().and_then(|reply| reply.first_token) {
+        if let Some(wait) = raw.first_token() {
             self.record(&labels, |meter, labels| meter.first_token.record(wait.as_secs_f64(), labels));
         }
         for (tokens, direction) in [(summary.usage.prompt, "input"), (summary.usage.completion, "output")] {

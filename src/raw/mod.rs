@@ -186,6 +186,12 @@ impl RawSpan {
         if links.len() < EVENT_LIMIT { links.push(link) } else { self.loss = self.loss.max(Loss::Cut) }
     }
 
+    /// How long a stream took to its first token, as we saw it or else as a library says.
+    pub(crate) fn first_token(&self) -> Option<Duration> {
+        let recorded = || Duration::try_from_secs_f64(self.fields.get(Meaning::FirstChunk)?.float()?).ok();
+        self.reply().and_then(|reply| reply.first_token).or_else(recorded)
+    }
+
     pub(crate) fn url(&self) -> Option<&str> {
         self.fields.get(Meaning::Url)?.str()
     }

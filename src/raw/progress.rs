@@ -60,7 +60,7 @@ pub(crate) struct Progress {
     /// An adapter's call has yet to succeed or fail.
     #[cfg_attr(not(any(feature = "reqwest", feature = "aws")), allow(dead_code))]
     pub(crate) is_calling: bool,
-    /// An adapter saw all of a response that will not be read as a reply: it is packed, too long, or an error's.
+    /// An adapter saw all of a response that will not be read as a reply: it cannot be unpacked, or is too long, or is an error's.
     pub(crate) is_reply_trusted: bool,
     /// A bit for each [`Step`](super::Step) of the current attempt.
     pub(super) steps: u8,

@@ -38,7 +38,7 @@ pub(super) fn read<'a>(reader: &mut Reader<'a>, content: &mut Content<'a>) -> Op
             .map(Text::from),
         request_model: providers::model(request).map(Text::from).or_else(in_url),
         response_model: providers::model(response).map(Text::from),
-        first_token: raw.reply().and_then(|reply| reply.first_token),
+        first_token: raw.first_token().inspect(|_| _ = reader.take(Meaning::FirstChunk, Some)),
         tools: offered.iter().flat_map(|(_, tools)| tools.list()).filter_map(Json::text).collect(),
         ..Call::default()
     });

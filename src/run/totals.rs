@@ -6,7 +6,7 @@ use super::Reason;
 use crate::config::Policy;
 use crate::model::{Cost, Status, Tokens};
 use crate::raw::RawSpan;
-use crate::schema::{Count, Kind};
+use crate::schema::{Count, Kind, Meaning};
 
 #[derive(Default)]
 pub(super) struct Totals {
@@ -14,6 +14,8 @@ pub(super) struct Totals {
     calls: Option<Box<Calls>>,
     pub(super) last_end: Option<Instant>,
     pub(super) has_finished: bool,
+    /// The last child to close was a model call that [answered without a count](answers_uncounted).
+    pub(super) ends_in_answer: bool,
 }
 
 #[derive(Default)]
@@ -68,11 +70,16 @@ impl Totals {
     pub(super) fn close(&mut self, raw: &mut RawSpan, is_sent: bool) -> Usage {
         self.last_end = self.last_end.max(Some(raw.end));
         self.has_finished = raw.status != Status::Unfinished;
+        self.ends_in_answer = answers_uncounted(raw);
         match raw.kind {
             kind if kind.is_call() => return self.calls.get_or_insert_default().close_call(raw, is_sent),
             Kind::Agent => {
                 let calls = self.calls.get_or_insert_default();
                 raw.tokens = raw.tokens.over(&calls.tokens);
+                // rig's own sum leaves out an agent that was used as a tool.
+                if raw.callsite.is_gen_ai() && calls.tokens.get(Count::Total) > raw.tokens.get(Count::Total) {
+                    raw.tokens = calls.tokens;
+                }
                 raw.set_cost(calls.cost);
                 **calls = Calls { tokens: raw.tokens, cost: calls.cost, inner: Default::default() };
             }
@@ -85,6 +92,7 @@ impl Totals {
     pub(super) fn absorb(&mut self, child: Totals) {
         self.last_end = self.last_end.max(child.last_end);
         self.has_finished |= child.has_finished;
+        self.ends_in_answer = child.ends_in_answer;
         let Some(more) = child.calls else { return };
         let Some(calls) = &mut self.calls else { return self.calls = Some(more) };
         calls.tokens.add(&more.tokens);
@@ -98,6 +106,16 @@ impl Totals {
             inner.sent_cost |= other.sent_cost;
         }
     }
+}
+
+/// rig marks its agent as done only by recording tokens. If a provider reports none, a last reply that asks for no tool
+/// is the only sign.
+fn answers_uncounted(raw: &RawSpan) -> bool {
+    let asks_for_tool = || {
+        let has = |meaning, word| raw.fields.get(meaning).is_some_and(|value| value.text().contains(word));
+        has(Meaning::FinishReason, "tool") || has(Meaning::OutputMessages, r#""tool_call""#)
+    };
+    raw.kind == Kind::Llm && raw.status == Status::Ok && raw.tokens.is_empty() && !asks_for_tool()
 }
 
 impl Calls {

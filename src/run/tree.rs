@@ -236,6 +236,9 @@ impl Tree {
             ),
             _ => (false, self.nodes.remove(key).unwrap_or_default()),
         };
+        let is_librarys = raw.callsite.is_gen_ai();
+        raw.progress.outcome |=
+            is_librarys && raw.kind == Kind::Agent && raw.progress.expects_outcome && node.totals.ends_in_answer;
         raw.conclude(node.totals.last_end, node.totals.has_finished);
         if node.is_in_doubt {
             self.doubts = self.doubts.saturating_sub(1);
@@ -246,7 +249,10 @@ impl Tree {
 
         let over_budget = node.totals.over_budget(raw, policy);
         let reason = Reason::of(raw, policy).or(over_budget.as_ref().map(|_| Reason::Costly));
-        if matches!((self.keep, reason), (Keep::IfInteresting, Some(_)) | (Keep::IfFailed, Some(Reason::Failed))) {
+        // rig records nothing of a failure, so that looks the same as a cancellation unless an adapter saw the call.
+        let may_have_failed =
+            raw.status == Status::Error || (raw.status == Status::Unfinished && is_librarys && !raw.is_captured());
+        if (self.keep == Keep::IfInteresting && reason.is_some()) || (self.keep == Keep::IfFailed && may_have_failed) {
             self.keep = Keep::Yes;
         }
         let mut wanted = node.needed || interest::is_shown(raw, level, reason);

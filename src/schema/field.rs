@@ -15,6 +15,8 @@ pub(crate) enum Meaning {
     Iteration,
     Iterations,
     FinishReason,
+    /// The seconds until a stream began.
+    FirstChunk,
     CallId,
     Count,
     Tokens,
@@ -294,6 +296,7 @@ pub(super) const GEN_AI: Names = &[
     (Meaning::OutputMessages, &["gen_ai.output.messages"]),
     (Meaning::Tools, &["gen_ai.tool.definitions"]),
     (Meaning::FinishReason, &["gen_ai.response.finish_reasons"]),
+    (Meaning::FirstChunk, &["gen_ai.response.time_to_first_chunk"]),
     (Meaning::CallId, &["gen_ai.tool.call.id"]),
     (Meaning::Description, &["gen_ai.tool.description"]),
     (Meaning::Status, &["gen_ai.tool.call.outcome"]),

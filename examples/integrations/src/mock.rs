@@ -22,6 +22,8 @@ impl MockProvider {
     pub const BROKEN: &str = "broken";
     /// A model that calls tools, and answers their results with HTTP 500.
     pub const FLAKY: &str = "flaky";
+    /// A model whose replies have no token counts.
+    pub const UNCOUNTED: &str = "uncounted";
 
     /// Serves until the runtime stops.
     pub async fn start() -> MockProvider {
@@ -57,6 +59,7 @@ async fn chat(Json(request): Json<Value>) -> Response {
     };
     let prompt = 10 * messages.len();
     let usage = json!({"prompt_tokens": prompt, "completion_tokens": 5, "total_tokens": prompt + 5});
+    let usage = if request["model"] == MockProvider::UNCOUNTED { Value::Null } else { usage };
     let body = |object: &str, choices: Value, usage: &Value| {
         let model = &request["model"];
         json!({"id": "chatcmpl-1", "object": object, "created": 1, "model": model, "choices": choices, "usage": usage})

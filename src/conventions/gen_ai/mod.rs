@@ -27,7 +27,6 @@ pub(crate) const SCORE_KEYS: [&str; 7] = [
     "jido.score.metadata",
 ];
 pub(crate) const SCORE_SCOPE: &str = "jido.score.scope";
-const FIRST_CHUNK: &str = "gen_ai.response.time_to_first_chunk";
 
 const COUNTS: [(Count, &str); 5] = [
     (Count::Prompt, "gen_ai.usage.input_tokens"),
@@ -140,9 +139,6 @@ fn librarys_own(out: &mut Attributes<'_>, given: &Json<'_>, content: &Content<'_
         out.text("server.address", given.at("server.address").str());
         out.optional("server.port", given.at("server.port").int().map(Scalar::Int));
     }
-    if matches!(&content.detail, Detail::Call(call) if call.first_token.is_none()) {
-        out.optional(FIRST_CHUNK, given.at(FIRST_CHUNK).float().map(Scalar::Float));
-    }
 }
 
 /// What only OpenInference has a place for, when that is off.
@@ -182,7 +178,7 @@ fn call(out: &mut Attributes<'_>, call: &Call<'_>, content: &Content<'_>, stands
     out.text("gen_ai.response.id", call.response_id.as_deref());
     out.text("gen_ai.response.model", call.response_model.as_deref());
     out.optional("gen_ai.response.finish_reasons", reason.as_ref().map(std::slice::from_ref).map(Scalar::Texts));
-    out.optional(FIRST_CHUNK, call.first_token.map(|wait| Scalar::Float(wait.as_secs_f64())));
+    out.optional("gen_ai.response.time_to_first_chunk", call.first_token.map(|wait| Scalar::Float(wait.as_secs_f64())));
     out.text("gen_ai.tool.definitions", settings::tools(&call.tools).as_deref());
     // The schema asks for a reason on each reply.
     let reason = reason.as_deref().unwrap_or(if content.error.is_some() { "error" } else { "unknown" });

@@ -57,7 +57,7 @@ fn read_lines(path: &Path, reader: &mut impl Reader) -> io::Result<()> {
     let file = File::open(path)?;
     let (size, mut lines, mut line, mut read) = (file.metadata()?.len(), BufReader::new(file), Vec::new(), 0);
     match lines.fill_buf()? {
-        start if start.starts_with(b"jido-spool ") => {
+        start if records::is_of_a_spool(start) => {
             return Err(io::Error::other("it is one file of a spool; give its directory"));
         }
         [0x1f, 0x8b, ..] => return Err(io::Error::other("it is compressed; unpack it with gunzip")),

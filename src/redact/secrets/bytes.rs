@@ -111,7 +111,10 @@ impl Bytes for [u8] {
     }
 
     fn ends_in_one_of(&self, words: &[&str]) -> bool {
-        words.iter().any(|word| self.rest(self.len().saturating_sub(word.len())).eq_ignore_ascii_case(word.as_bytes()))
+        let ends_in = |word: &[u8]| self.rest(self.len().saturating_sub(word.len())).eq_ignore_ascii_case(word);
+        // The last letter rules out most without a comparison.
+        let last = self.before(self.len()) | 0x20;
+        words.iter().map(|word| word.as_bytes()).any(|word| word.before(word.len()) | 0x20 == last && ends_in(word))
     }
 
     fn has(&self, part: &str) -> bool {

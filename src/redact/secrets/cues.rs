@@ -23,6 +23,7 @@ pub(super) enum Cue {
     Url,
     Dsn,
     Oracle,
+    PasswordFile,
     /// An escape that may disguise any other cue.
     Escape,
     /// A part of the known value with this index.
@@ -32,15 +33,32 @@ pub(super) enum Cue {
 /// Tells whether there is a cue at a stem, and where it is.
 type Check = fn(&[u8], usize) -> Option<(usize, Cue)>;
 
-const CHECKS: [Check; 4] = [
+const CHECKS: [Check; 5] = [
     |text, at| Some((names::cue(text, at)?, Cue::Name)),
     |text, at| shapes::is_cue(text, at).then_some((at, Cue::Key)),
     |text, at| commands::is_cue(text, at).then_some((at, Cue::Command)),
     |text, at| Some((at, punctuation_cue(text.rest(at))?)),
+    |text, at| {
+        text.get(..at + KNOWN_STEM)?.ends_in_one_of(names::TRANSLATIONS).then_some((at + KNOWN_STEM - 1, Cue::Name))
+    },
 ];
 
-const PUNCTUATION_STEMS: &[&str] =
-    &["://", ":/\\", ":\\/", ":\\\\/", ":\\\\\\", "\\u00", "@tcp(", ":thin:", commands::MASK, pem::STEM];
+const PUNCTUATION_STEMS: &[&str] = &[
+    "://",
+    ":/\\",
+    ":\\/",
+    ":\\\\/",
+    ":\\\\\\",
+    "\\u00",
+    "@tcp(",
+    ":thin:",
+    urls::POSTGRES_PORT,
+    commands::MASK,
+    pem::STEM,
+];
+
+/// Each of the [translations](names::TRANSLATIONS) that is not ASCII has one of these, once JSON has escaped it.
+const ESCAPED_LETTERS: &[&str] = &[r"\u00f1", r"\u00f6", r"\u0142", r"\u044c", r"\u5bc6", r"\u30d1", r"\ubc00"];
 
 fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
     match rest {
@@ -51,6 +69,8 @@ fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
         [b':', b'\\', ..] => (rest.at(rest.skip(1, |b| b == b'\\')) == b'/').then_some(Cue::Escape),
         [b'@', b't', b'c', b'p', b'(', ..] => Some(Cue::Dsn),
         [b':', b't', b'h', b'i', b'n', b':', ..] => Some(Cue::Oracle),
+        [b'\\', ..] => rest.up_to(6).is_one_of(ESCAPED_LETTERS).then_some(Cue::Escape),
+        _ if rest.starts_with(urls::POSTGRES_PORT.as_bytes()) => Some(Cue::PasswordFile),
         _ if commands::PIPED.iter().any(|stem| rest.starts_with(stem.as_bytes())) => Some(Cue::Piped),
         _ if rest.starts_with(commands::MASK.as_bytes()) => Some(Cue::Mask),
         _ => rest.starts_with(pem::STEM.as_bytes()).then_some(Cue::Pem),
@@ -76,24 +96,33 @@ static STEMS: LazyLock<Stems> = LazyLock::new(|| {
     let stems: Vec<_> = (names::STEMS.iter().map(|&stem| (0, stem)))
         .chain(shapes::prefixes().map(|stem| (1, stem)))
         .chain(commands::programs().map(|stem| (2, stem)))
-        .chain(PUNCTUATION_STEMS.iter().chain(&commands::PIPED).map(|&stem| (3, stem)))
+        .chain(PUNCTUATION_STEMS.iter().chain(&commands::PIPED).chain(ESCAPED_LETTERS).map(|&stem| (3, stem)))
         .collect();
     for (index, (check, stem)) in stems.iter().map(|&(check, stem)| (check, stem.as_bytes())).enumerate() {
         table.checks[hash(stem)] |= 1 << check;
         for window in [stem, &stem[1..]] {
             // Neighbours are alike, so their halves make few new windows. Short ones match more, and are kept apart.
             let group = match window.len() {
-                4.. => index * 22 / stems.len(),
+                4.. => index * 20 / stems.len(),
                 3 => 22 + index * 6 / stems.len(),
-                _ => 28 + index * 4 / stems.len(),
+                _ => 28 + index * 3 / stems.len(),
             };
             table.add_window(window, group, check == 0);
         }
     }
+    // With any others, these would make many new windows. A word's end is rarer in English than its start.
+    let translations = names::TRANSLATIONS
+        .iter()
+        .enumerate()
+        .map(|(at, word)| (4, 20 + at % 2, &word.as_bytes()[word.len() - KNOWN_STEM..]));
+    for (check, group, stem) in translations.chain(names::PW_STEMS.iter().map(|stem| (0, 31, stem.as_bytes()))) {
+        table.checks[hash(stem)] |= 1 << check;
+        [stem, &stem[1..]].into_iter().for_each(|window| table.add_window(window, group, true));
+    }
     table
 });
 
-/// How many bytes of a known value make its stem.
+/// How many bytes at the end of a known value, or of a translated name, make its stem.
 pub(super) const KNOWN_STEM: usize = 5;
 
 impl Stems {
@@ -102,15 +131,16 @@ impl Stems {
         let mut table = STEMS.clone();
         for (index, stem) in known.enumerate() {
             table.checks[hash(stem)] |= 1 << CHECKS.len();
-            [stem, &stem[1..]].into_iter().for_each(|window| table.add_window(window, index % 22, false));
+            [stem, &stem[1..]].into_iter().for_each(|window| table.add_window(window, index % 20, false));
         }
         table
     }
 
     fn add_window(&mut self, window: &[u8], group: usize, is_name: bool) {
+        let ends_word = is_name && window.last().is_some_and(u8::is_ascii_alphabetic);
         let fits = |b: u8, at: usize| match window.get(at) {
             Some(&own) => own == b || (is_name && own.eq_ignore_ascii_case(&b)),
-            None => !is_name || at > window.len() || !b.is_ascii_lowercase() || b == b's',
+            None => !ends_word || at > window.len() || !b.is_ascii_lowercase() || b == b's',
         };
         let choices = |at: usize| (0..=u8::MAX).filter(|&b| fits(b, at)).collect::<Vec<u8>>();
         for half in 0..2 {

@@ -134,6 +134,7 @@ fn apply_rule(scan: &mut Scan<'_>, at: usize, cue: Cue) {
         Cue::Pem => pem::hide_key(scan, at),
         Cue::Url => urls::hide_credentials(scan, at),
         Cue::Oracle => urls::hide_oracle_password(scan, at),
+        Cue::PasswordFile => urls::hide_pgpass_password(scan, at),
         Cue::Dsn => urls::hide_dsn_password(scan, at),
         Cue::Escape | Cue::Known(_) => {}
     }

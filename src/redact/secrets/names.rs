@@ -8,7 +8,7 @@ use super::strings::{Quote, is_string_prefix};
 use super::words::{self, LINKING_WORDS};
 use crate::schema::is_secret_key;
 
-/// Every name below, and each that [`is_secret_key`] takes, has one of these in it.
+/// Every English name below, and each that [`is_secret_key`] takes, has one of these in it.
 #[rustfmt::skip]
 pub(super) const STEMS: &[&str] = &[
     "pass",
@@ -26,6 +26,15 @@ pub(super) const STEMS: &[&str] = &[
     "appid",
     "credential",
 ];
+/// `pw` alone is too short for a stem.
+pub(super) const PW_STEMS: &[&str] = &["pw=", "pw:", "pw =", "pw\"", "pw'", "pw\\"];
+/// The word for a password in other languages. Translations use them as labels, so the value must look like one.
+#[rustfmt::skip]
+pub(super) const TRANSLATIONS: &[&str] = &[
+    "passwort", "kennwort", "wachtwoord", "passord", "adgangskode", "salasana", "lösenord", "hasło", "haslo", "senha",
+    "contraseña", "contrasena", "mot de passe", "mot_de_passe", "motdepasse", "пароль", "Пароль", "密码", "密碼", "パスワード",
+    "비밀번호",
+];
 
 /// How much of a name is read, on either side of a stem.
 const MAX_LEN: usize = 64;
@@ -37,7 +46,7 @@ const MAX_INDENT: usize = 128;
 pub(super) enum Kind {
     /// Its value is a secret, unless it is plainly code or prose.
     Secret,
-    /// `pwd` or `pass`, which have other meanings. Its value must look like a password.
+    /// `pw`, `pwd` or `pass`, which have other meanings. Its value must look like a password.
     Abbreviation,
     /// As in `DB_PASSWORD_PROD` and `resetPassword`. Likewise.
     Qualified,
@@ -55,7 +64,7 @@ pub(super) enum Kind {
 const LAST_WORDS: &[(&[&str], Kind)] = &[
     (&["token", "auth", "credential", "csrftoken", "authkey"], Kind::Token),
     (&["key", "appkey"], Kind::Key),
-    (&["pwd", "pass"], Kind::Abbreviation),
+    (&["pwd", "pass", "pw"], Kind::Abbreviation),
     (&["requirepass", "masterauth", "storepass", "keypass", "sshpass", "dbpass"], Kind::Secret),
     (&["sig", "signature", "appid"], Kind::Signature),
     (&["bearer"], Kind::Bearer),
@@ -88,6 +97,9 @@ impl Kind {
         // Every usage report has them, and they are counts.
         if text.ends_in_one_of(&["tokens"]) {
             return None;
+        }
+        if text.ends_in_one_of(TRANSLATIONS) {
+            return Some(Kind::Qualified);
         }
         let (rest, last) = split_last_word(text);
         Kind::of_exact(text, rest, last).or_else(|| {
@@ -156,6 +168,7 @@ pub(super) fn cue(text: &[u8], at: usize) -> Option<usize> {
         Kind::Signature if text.at(end) != b'=' => false,
         Kind::Token if login_pair(text, end).is_some() => true,
         Kind::Token if text.at(end) == b' ' && commands::setter(&text[..at]).is_some() => true,
+        Kind::Key if text[..end].ends_with(b"_KEY") => true,
         Kind::Token | Kind::Key | Kind::Signature => words::has_random_word_soon(text, end),
     };
     may_be_secret.then_some(end - 1)
@@ -201,7 +214,9 @@ impl<'t> Name<'t> {
     }
 
     pub(super) fn ending_at(text: &'t [u8], end: usize) -> Option<Self> {
-        let (kind, start) = (Kind::of(&text[..end])?, word_start(text, end, is_dotted));
+        let translation = TRANSLATIONS.iter().find(|word| text[..end].ends_in_one_of(&[word]));
+        let (kind, start) =
+            (Kind::of(&text[..end])?, word_start(text, end - translation.map_or(0, |word| word.len()), is_dotted));
         let quote = Quote::at(text, end);
         let quote_len = quote.map_or(0, Quote::len);
         let before = match quote {

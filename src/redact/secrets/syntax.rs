@@ -80,6 +80,7 @@ fn separator(text: &[u8], name: &Name<'_>) -> Option<(Tie, usize)> {
         [b':', ..] if is_in_ternary || (name.quote.is_none() && is_in_path) || name.before.ends_with(b"${") => None,
         [b':', b'*', b'*', b' ', ..] => Some((Tie::Colon, at + 3)),
         [b':', ..] => Some((Tie::Colon, at + 1)),
+        rest if rest.starts_with("：".as_bytes()) => Some((Tie::Colon, at + "：".len())),
         _ => None,
     }
 }

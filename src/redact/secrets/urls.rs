@@ -1,4 +1,4 @@
-//! Credentials in a URL, other than in its query.
+//! Credentials in a URL, other than in its query, and in other addresses of databases.
 
 use std::ops::Range;
 
@@ -77,5 +77,22 @@ pub(super) fn hide_dsn_password(scan: &mut Scan<'_>, at: usize) {
     let start = text.skip_back(at, words::JUDGED_LEN, |b| b > b' ' && !b":\"'`".contains(&b));
     if text.before(start) == b':' && !text.rest(start).starts_with(b"//") && !words::is_stand_in(&text[start..at]) {
         scan.hide(start..at);
+    }
+}
+
+pub(super) const POSTGRES_PORT: &str = ":5432:";
+
+/// As in `host:5432:database:user:password`, a line of `.pgpass`, whose port is at `at`.
+pub(super) fn hide_pgpass_password(scan: &mut Scan<'_>, at: usize) {
+    let near = scan.text.up_to(at + 2 * words::JUDGED_LEN);
+    let after_name = |start: usize| {
+        let end = near.skip(start, |b| is_base64_url(b) || b"*.@".contains(&b));
+        // Ports and the parts of an IPv6 address are no names.
+        let is_number = end - start > 2 && near[start..end].iter().all(u8::is_ascii_hexdigit);
+        (end > start && near.at(end) == b':' && !is_number && !near.at(start).is_ascii_digit()).then_some(end + 1)
+    };
+    let password = after_name(at + POSTGRES_PORT.len()).and_then(after_name);
+    if let Some(start) = password.filter(|start| !words::is_stand_in(words::head(scan.text, *start))) {
+        scan.hide(start..words::end(scan.text, start));
     }
 }

@@ -69,6 +69,12 @@ pub(super) fn is_credential(word: &[u8]) -> bool {
         && !word.has("::")
 }
 
+/// A generated word that is too short to be a credential under any name.
+pub(super) fn is_short_credential(word: &[u8]) -> bool {
+    let has = |such: fn(&u8) -> bool| word.iter().any(such);
+    word.len() >= 10 && word.iter().all(u8::is_ascii_alphanumeric) && has(u8::is_ascii_lowercase) && is_jumbled(word)
+}
+
 /// Tells a run of letters and digits that a machine made from one like `Sha256WithRsaEncryption`.
 fn is_random(run: &[u8]) -> bool {
     run.len() >= MIN_RANDOM_LEN
@@ -215,6 +221,8 @@ pub(super) fn end_before(text: &[u8], start: usize, delimiters: &[u8]) -> usize 
         (b'&', _) if after_entity(text, at).is_some() => true,
         (b'&' | b';' | b',', next) => next <= b' ' || b"\"'\\&".contains(&next) || starts_parameter(at + 1),
         (b'<', next) => next == b'/',
+        // The punctuation of Chinese and Japanese, which have no spaces.
+        (0xe3, 0x80) | (0xef, 0xbc) => at > start,
         (b, _) => b <= b' ',
     };
     let end = (start..text.len()).find(is_end).unwrap_or(text.len()).max(start);

@@ -100,8 +100,7 @@ async fn without_content_a_run_has_its_tokens_parameters_and_finish_reasons() {
         assert_eq!(reasons, [Some("tool_calls"), Some("stop")]);
         let parameters = json!({"stream": mode == Mode::Streamed, "temperature": 0.5});
         assert_eq!(calls[0].json("llm.invocation_parameters"), Some(parameters));
-        let first_chunk = &calls[1].json("metadata").unwrap()["gen_ai.response.time_to_first_chunk"];
-        assert_eq!(first_chunk.is_number(), mode == Mode::Streamed);
+        assert_eq!(calls[1].attribute("llm.time_to_first_token_ms").is_some(), mode == Mode::Streamed);
         assert_nowhere(&capture.spans(), QUESTION, "content off");
     }
 }

@@ -122,8 +122,7 @@ async fn an_agent_used_as_a_tool_runs_under_that_tool() {
     ];
     assert_eq!(capture.tree().lines().collect::<Vec<_>>(), tree);
     assert_eq!(total_tokens(&capture.spans()), 140);
-    // rig records the planner's total itself, and leaves the other agent out.
-    assert_eq!(capture.span("planner").int("agent.token_count.total"), Some(70));
+    assert_eq!(capture.span("planner").int("agent.token_count.total"), Some(140));
 }
 
 #[tokio::test]

@@ -88,6 +88,28 @@ async fn a_providers_error_leaves_the_call_and_its_agent_unfinished() {
 }
 
 #[tokio::test]
+async fn the_level_error_keeps_a_run_whose_call_failed_and_no_run_that_went_well() {
+    for mode in MODES {
+        for (model, kept) in [(MockProvider::BROKEN, 2), ("gpt-4o", 0), (MockProvider::UNCOUNTED, 0)] {
+            let capture = Capture::with(tracing_jido::builder().with_level(tracing::Level::ERROR)).unwrap();
+            assert_eq!(run(capture, model, QUESTION, mode).await.spans().len(), kept, "{model} {mode:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn with_a_provider_that_counts_no_tokens_a_run_is_ok_only_if_it_answers() {
+    for mode in MODES {
+        let capture = run(Capture::new(), MockProvider::UNCOUNTED, QUESTION, mode).await;
+        assert_eq!(capture.tree(), TREE.replace("gpt-4o", MockProvider::UNCOUNTED), "{mode:?}");
+    }
+    let capture = captured(Capture::new(), async {
+        assert!(weather(MockProvider::UNCOUNTED).await.prompt(QUESTION).max_turns(1).await.is_err());
+    });
+    assert!(capture.await.tree().starts_with("AGENT weather unfinished\n"));
+}
+
+#[tokio::test]
 async fn a_run_that_fails_later_keeps_its_earlier_steps_and_their_tokens() {
     for mode in MODES {
         let capture = run(Capture::new(), MockProvider::FLAKY, QUESTION, mode).await;

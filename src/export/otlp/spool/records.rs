@@ -25,6 +25,11 @@ const OPEN_SPAN: u8 = 3;
 /// Followed by one for each further [`Scope`].
 const SCORE: u8 = 4;
 
+/// Whether a file that starts so is a spool's, in any version of the format.
+pub(in crate::export::otlp) fn is_of_a_spool(start: &[u8]) -> bool {
+    start.starts_with(b"jido-spool ")
+}
+
 /// Files that only their owner can read.
 pub(in crate::export::otlp) fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
@@ -136,11 +141,8 @@ pub(in crate::export::otlp) fn read(path: &Path, died: Option<SystemTime>) -> io
     let bytes = Bytes::from(std::fs::read(path)?);
     // One that was torn as it was made holds nothing.
     if !bytes.starts_with(START) && !START.starts_with(&bytes) {
-        let what = if bytes.starts_with(b"jido-spool ") {
-            "a later version of tracing-jido wrote it"
-        } else {
-            "it is no file of a spool"
-        };
+        let what =
+            if is_of_a_spool(&bytes) { "a later version of tracing-jido wrote it" } else { "it is no file of a spool" };
         return Err(io::Error::new(io::ErrorKind::InvalidData, what));
     }
     let (mut records, mut done, mut envelope) = (Vec::new(), FxHashSet::default(), None);

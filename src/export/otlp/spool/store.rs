@@ -87,14 +87,11 @@ impl<'s> Store<'s> {
         &self.directory.path
     }
 
-    fn say(&self, topic: &'static str, message: impl FnOnce() -> String) {
-        self.shared.diagnostics.warn(Topic(topic, 0), message);
-        self.shared.diagnostics.write_waiting();
-    }
-
     fn warn_unwritable(&self, cause: io::Error) {
         let path = self.path().display();
-        self.say("spool", || format!("the spool {path} cannot be written ({cause}), so spans wait in memory only"));
+        self.shared.warn_now("spool", || {
+            format!("the spool {path} cannot be written ({cause}), so spans wait in memory only")
+        });
     }
 
     fn leave_alone(&mut self, path: PathBuf, why: impl std::fmt::Display) {
@@ -276,7 +273,7 @@ impl<'s> Store<'s> {
         match contents {
             Ok(contents) => {
                 let damage = || format!("{} is torn or damaged; the rest of it is sent", path.display());
-                contents.is_damaged.then(|| self.say("spool damage", damage));
+                contents.is_damaged.then(|| self.shared.warn_now("spool damage", damage));
                 lent.is_empty().then(|| self.remove(key));
             }
             Err(cause) => {
@@ -314,7 +311,7 @@ impl<'s> Store<'s> {
             .any(|(name, files)| !self.directory.is_ours(name) && !files.is_empty() && files.iter().all(is_idle))
         {
             let path = self.path().display();
-            self.say("spool others", || {
+            self.shared.warn_now("spool others", || {
                 format!("{path} holds spans for another URL, protocol or key, which stay there; `jido send` can deliver them")
             });
         }
@@ -402,7 +399,7 @@ impl<'s> Store<'s> {
         };
         (0..lost).for_each(|_| counters.ended(Disposition::QueueFull, Loss::None));
         let limit = self.directory.limit >> 20;
-        self.say("spool bound", || {
+        self.shared.warn_now("spool bound", || {
             format!("the spool is at its bound of {limit} MiB (JIDO_SPOOL_MB), so its oldest spans are dropped")
         });
         true
