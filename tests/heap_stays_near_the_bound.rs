@@ -180,7 +180,7 @@ fn with_idle_agents_after_large_requests() {
 }
 
 #[test]
-fn with_spans_held_for_a_verdict() {
+fn with_spans_held_until_their_run_is_decided() {
     let result = words(20_000);
     alone(&[8, 32], |bound| {
         let mut undecided = Vec::new();

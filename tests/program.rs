@@ -100,6 +100,24 @@ EVALUATOR thumbs  ok [thumbs=up]
 }
 
 #[test]
+fn full_shows_events_and_unescaped_code_from_a_file_that_was_rotated() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, rotated] = ["spans.jsonl", "spans.1"].map(|name| folder.path().join(name));
+    let (layer, guard) = common::builder(&[("JIDO_FILE", path.to_str().unwrap())]).build().unwrap();
+    tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
+        info_span!("jido.composer.tool.before");
+        guard.flush().unwrap();
+        std::fs::rename(&path, &rotated).unwrap();
+        let _run = info_span!("jido.composer.tool.run", code = "if a:\n    print(\"b\")", result = 0).entered();
+        tracing::warn!(error = "no space", "cache is off");
+    });
+    guard.shutdown().unwrap();
+    assert_eq!(jido(&["show"], &rotated, &[]).1, "TOOL before\n");
+    let full = "TOOL run  ok\n   in:\n     code:\n     if a:\n         print(\"b\")\n   event: WARN cache is off: no space\n   out: 0\n\n";
+    assert_eq!(jido(&["show", "--full"], &path, &[]).1, full);
+}
+
+#[test]
 fn send_gives_a_phoenix_what_it_would_have_got_directly() {
     let (direct, later, file) = (Receiver::start(), Receiver::start(), tempfile::NamedTempFile::new().unwrap());
     record(common::builder(&[]).with_phoenix(direct.url()), file.path());

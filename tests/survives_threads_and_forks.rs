@@ -89,14 +89,15 @@ fn forked_children_have_ids_of_their_own_and_say_that_they_cannot_send() {
 #[test]
 fn the_value_of_a_secret_variable_is_replaced_wherever_it_turns_up() {
     const VALUE: &str = "plain words of a canary";
-    let (receiver, printed, log) = program(&[("LAB_API_KEY", VALUE), ("OTEL_TRACES_EXPORTER", "console,otlp")], || {
-        let _guard = tracing_jido::builder().with_timeout(std::time::Duration::from_secs(60)).init().unwrap();
-        info_span!("jido.composer.agent", name = VALUE, query = format!("is {VALUE} mine?"), error = VALUE);
+    let (receiver, printed, log) =
+        program(&[("LAB_API_KEY", &format!("\"{VALUE}\"\n")), ("OTEL_TRACES_EXPORTER", "console,otlp")], || {
+            let _guard = tracing_jido::builder().with_timeout(std::time::Duration::from_secs(60)).init().unwrap();
+            info_span!("jido.composer.agent", name = VALUE, query = format!("is {VALUE} mine?"), error = VALUE);
 
-        let capture = tracing_jido::testing::Capture::new();
-        capture.run(|| drop(info_span!("jido.composer.tool", result = VALUE)));
-        println!("without the environment: {}", capture.span("tool").output() == Some(VALUE));
-    });
+            let capture = tracing_jido::testing::Capture::new();
+            capture.run(|| drop(info_span!("jido.composer.tool", result = VALUE)));
+            println!("without the environment: {}", capture.span("tool").output() == Some(VALUE));
+        });
     assert!(receiver.saw("is __REDACTED__ mine?") && !receiver.saw("canary"));
     assert!(log.contains("AGENT __REDACTED__") && !log.contains("canary"), "{log}");
     assert!(printed.contains("without the environment: true"), "{printed}");

@@ -68,8 +68,8 @@ struct Place {
 
 /// A second unstarted span of the host's, on a registry span that no layer knows of.
 ///
-/// The host fixes a start time when a span opens and forgets the span when it closes, yet a run's
-/// verdict comes later. The spare has the true start time, and lasts until the verdict.
+/// The host fixes a start time when a span opens and forgets the span when it closes, yet whether a run
+/// is kept is known only later. The spare has the true start time, and lasts until then.
 struct Spare(Id, Arc<Mutex<Vec<Id>>>);
 
 impl Drop for Spare {

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use tracing::level_filters::LevelFilter;
 
 use super::settings::{Change, DebugEvents, Settings, Slow};
+use crate::raw::RawSpan;
 use crate::redact::Privacy;
 use crate::schema::Kind;
 
@@ -194,6 +195,10 @@ impl Policies {
         has_new_levels
     }
 
+    pub(crate) fn is_on(&self) -> bool {
+        self.max_level != LevelFilter::OFF
+    }
+
     pub(crate) fn has_instances(&self) -> bool {
         self.has_instances
     }
@@ -202,6 +207,11 @@ impl Policies {
     pub(crate) fn of(&self, instance: Option<&str>) -> Cow<'_, Arc<Policy>> {
         let own = |name| Some(self.instances.read().by_name.get(name)?.1.clone());
         instance.filter(|_| self.has_instances).and_then(own).map_or(Cow::Borrowed(&self.global), Cow::Owned)
+    }
+
+    #[inline]
+    pub(crate) fn of_span(&self, raw: &RawSpan) -> Cow<'_, Arc<Policy>> {
+        self.of(self.has_instances.then(|| raw.instance()).flatten().as_deref())
     }
 
     /// The highest level of any instance for spans of this name. From now on `update` tells when it changes.

@@ -61,9 +61,7 @@ impl Setup {
     pub(crate) fn read(vars: &Vars, phoenix: Option<&str>, otlp: &[OtlpInCode], host: bool) -> Result<Setup, Error> {
         let mut warnings = Warnings(vars.misspelt_privacy().map(|error| error.to_string()).collect());
         let choices = [("otlp", "otlp"), ("console", "console"), ("none", "none")];
-        let listed =
-            vars.get("OTEL_TRACES_EXPORTER").into_iter().flat_map(|var| var.list().map(move |word| (var, word)));
-        let exporters: Vec<_> = listed.filter_map(|(var, word)| warnings.usable(var.choose(word, &choices))).collect();
+        let exporters = warnings.usable_choices(vars.get("OTEL_TRACES_EXPORTER"), &choices);
         let (exporters_chosen, asks_otlp) = (!exporters.is_empty(), exporters.contains(&"otlp"));
         let disabled = warnings.usable(vars.flag("OTEL_SDK_DISABLED")).flatten().unwrap_or(false);
         let (phoenix_var, otlp_var) =
@@ -146,8 +144,7 @@ fn metrics(
 ) -> Result<Option<MetricsSetup>, Error> {
     // The others are for the application's own provider.
     let choices = [("otlp", true), ("none", false), ("prometheus", false), ("console", false)];
-    let listed = vars.get("OTEL_METRICS_EXPORTER").into_iter().flat_map(|var| var.list().map(move |word| (var, word)));
-    if !listed.filter_map(|(var, word)| warnings.usable(var.choose(word, &choices))).any(|is_otlp| is_otlp) {
+    if !warnings.usable_choices(vars.get("OTEL_METRICS_EXPORTER"), &choices).contains(&true) {
         return Ok(None);
     }
     let endpoint = match (vars.otlp(Data::Metrics, "ENDPOINT").next(), otlp) {

@@ -128,6 +128,12 @@ impl Vars {
 pub(super) struct Warnings(pub(super) Vec<String>);
 
 impl Warnings {
+    /// Those that a variable lists.
+    pub(super) fn usable_choices<T: Copy>(&mut self, var: Option<Var<'_>>, choices: &[(&str, T)]) -> Vec<T> {
+        let listed = var.into_iter().flat_map(|var| var.list().map(move |word| var.choose(word, choices)));
+        listed.filter_map(|choice| self.usable(choice)).collect()
+    }
+
     pub(super) fn usable<T>(&mut self, read: Result<T, Error>) -> Option<T> {
         let warning = |error| format!("{error}; going on without that value");
         read.map_err(warning).map_err(|warning| (!self.0.contains(&warning)).then(|| self.0.push(warning))).ok()

@@ -11,9 +11,9 @@
 //! | Partial success | the same | The rejected spans are lost |
 //! | Any other status, a redirect, a web page | `ALREADY_EXISTS`, `FAILED_PRECONDITION` | The request's spans are lost |
 //!
-//! This goes beyond the OTLP specification. Of the HTTP statuses, that retries only 429, 502, 503 and 504. Of the gRPC
-//! codes, it does not retry `INTERNAL`, `UNKNOWN`, or `RESOURCE_EXHAUSTED` without `RetryInfo`, which is how Phoenix
-//! reports a full disk or queue. Nor does it retry anything in the third row, or send a refused request again in parts.
+//! We retry more than the OTLP specification asks for, because Phoenix reports a full disk or queue in other ways. The
+//! specification retries only 429, 502, 503 and 504. It does not retry `INTERNAL`, `UNKNOWN`, `RESOURCE_EXHAUSTED`
+//! without `RetryInfo`, or anything in the third row, and it does not send a refused request again in parts.
 //!
 //! The wait between retries doubles from 100 ms to 2.5 s, and jitter adds up to as much again. While a flush or
 //! shutdown waits, it is at most 250 ms. If every connection so far was refused, they stop waiting for that endpoint in
@@ -27,20 +27,23 @@
 //!
 //! ## A request that keeps failing
 //!
-//! A failing request is put aside while later spans go on, so spans can arrive out of order. A flush still waits for
-//! it. An outage alone costs nothing that fits in memory, because a request is blamed only on this evidence:
+//! Suppose that a gateway answers 502 to every request of over 1 MB. We put the failing request aside and go on with later
+//! spans. When those are taken, we know that the receiver works, and halve the request until the large span is alone. That
+//! span is then cut to fit. So spans can arrive out of order, and a flush waits for all of them.
+//!
+//! In an outage nothing is halved or cut, because we blame a request only when we have this evidence:
 //!
 //! | Request | Evidence | What happens |
 //! |---|---|---|
-//! | Several spans | Other spans were taken between two of its failures. To find out, its smallest, middle and largest span are sent alone after the second. | It is halved |
-//! | One span | The same, 8 times. Failures with 429 or a wait do not count, and the count starts again when a retry of another request succeeds. | It is cut, once for every two further failures, and then lost |
-//! | One span of 64 KiB or more | As above, or an empty request is taken while one of the same size with no spans fails | The same |
+//! | Several spans | Other spans were taken between two of its failures. To find out, we send its smallest, middle and largest span alone after its second failure. | It is halved. |
+//! | One span | That has happened 8 times. Failures with 429 or a wait do not count, and the count starts again when a retry of another request succeeds. | It is cut, and cut again after every two further failures. When no more can be cut, it is lost. |
+//! | One span of 64 KiB or more | The same; or the receiver takes an empty request, but not one of the same size with no spans. | The same |
 //!
 //! A small span that always fails therefore waits until enough other spans have been taken, or until shutdown gives up.
 //!
-//! Before a refused request is halved, the same three samples are sent alone, and cut if need be. If all are refused,
-//! the whole request is lost and the next one waits as a retry would. A receiver that refuses everything thus gets four
-//! requests for a batch of small spans.
+//! If a request is refused as bad or too large, we first send the same three samples alone, and cut them if need be. If
+//! all three are refused, the whole request is lost, and the next one waits as a retry would. A receiver that refuses
+//! everything thus gets four requests for a batch of small spans.
 //!
 //! # Several endpoints
 //!
@@ -77,8 +80,8 @@
 //!
 //! | What | Limit | Past it |
 //! |---|---|---|
-//! | One run that `warn` or `error` may yet leave out | 1/16 of that memory | The run is exported |
-//! | All such runs | Half of that memory | The run that adds to them is exported |
+//! | One run that `warn` or `error` may yet leave out | 1/16 of the memory bound | The run is exported |
+//! | All such runs | Half of the memory bound | The run that adds to them is exported |
 //! | One request's time | 10 s, or `OTEL_EXPORTER_OTLP_TIMEOUT` | It is retried |
 //! | One request's size, as protobuf | 1/16 of the memory bound, but from 64 KiB to 4,000,000 bytes | Another request starts; a larger span goes alone |
 //! | A span that is refused alone | the receiver's | Sent again with each value cut to 1 MiB, then 128 KiB, 8 KiB and 256 bytes, and all attributes to 16 times that; then lost |

@@ -25,6 +25,7 @@
 //! | `provider.name`, else `system` | `llm.provider`, by OpenInference's names |
 //! | other `request.*` | `llm.invocation_parameters` |
 //! | `response.finish_reasons` | `llm.finish_reason` |
+//! | `response.time_to_first_chunk` | `llm.time_to_first_token_ms` |
 //! | `usage.*` (input, output, cache, reasoning and audio tokens) | `llm.token_count.*`; on an agent, `agent.token_count.*` |
 //! | `tool.call.id`, `tool.description` | `tool.id`, `tool.description` |
 //! | `conversation.id` | `session.id` |
@@ -50,14 +51,14 @@
 //! Several runs in one application span share one implied agent, named after the first. To keep them apart, put a
 //! `jido.composer.agent` span around each.
 //!
-//! - Its spans have no provider's error, tool definitions, temperature or time to first token. Our middleware adds them
-//!   all. Without it a failed call is only *unfinished*, which `JIDO_LOG=error` does not keep.
-//! - Token counts are the only sign that its agent finished. With a provider that reports none, the agent is
-//!   unfinished.
-//! - A failed tool's error is only a type, such as `not_found`. Its output is what the model was told, which is `the
-//!   tool failed` unless the tool implements `map_error`.
-//! - Its agent's token total leaves out an agent used as a tool. The trace's total has both.
-//! - Its TRACE events hold prompts even with content off. `without_payloads` does not remove them from your logs.
+//! - rig records nothing when a model call fails. Our middleware adds the provider's error, along with tool definitions,
+//!   parameters and the time to the first token. Without it the call is *unfinished*, and its run is kept at every level
+//!   but `off`.
+//! - Its agent is OK once rig has recorded its tokens. If the provider reports none, it is OK if its last step is a reply
+//!   that asks for no tool.
+//! - A failed tool's error is a type, such as `not_found`. Its output is what the model was told, which is `the tool
+//!   failed` unless the tool implements `map_error`.
+//! - rig's own TRACE events hold prompts even with content off, so keep that level of it out of your logs.
 //!
 //! ## genai
 //!
@@ -65,8 +66,7 @@
 //!   `ChatOptions`.
 //! - It has no agent loop; `genai::otel::agent` makes spans for yours. Its agent span has no input, output or outcome,
 //!   so prefer `jido.composer.agent`. With content off, a tool span that did not fail has no status.
-//! - An error is only a type, such as `500`.
-//! - Its time to first chunk is in `metadata`, in seconds.
+//! - An error is a type, such as `500`.
 //!
 //! # Writing
 //!

@@ -12,8 +12,10 @@
 //! | Ends in `token`, after `access`, `refresh`, `id`, `auth`, `authorization`, `api`, `bearer`, `session`, `security`, `private`, `secret` or `bot` | Always |
 //! | A variable such as `GITHUB_TOKEN`, `DB_PASS` or `MYSQL_PWD` | Always |
 //! | One of those with a word beside it, as in `DB_PASSWORD_PROD`, `SecretString` and `resetPassword` | If it looks like a password |
+//! | The word for a password in German, Dutch, French, Spanish, Portuguese, Polish, Russian, Chinese, Japanese, Korean or a Nordic language | If it looks like a password |
+//! | A variable such as `STRIPE_KEY` | If it has 10 or more characters and looks random |
 //! | Any other `token`, `key`, `auth` or `credential`; `sig`, `signature` and a 32-character `appid` in a URL | If it has 16 or more characters and looks random |
-//! | `pwd`, `pass` | In a query or connection string, or if it looks like a password |
+//! | `pw`, `pwd`, `pass` | In a query or connection string, or if it looks like a password |
 //! | `cookie` | Each value that looks random or is named like a session |
 //!
 //! Case and separators do not matter (`X-Api-Key`, `clientSecret`). "Always" leaves out what only stands for a secret:
@@ -43,33 +45,29 @@
 //! | Model providers | OpenAI, Anthropic, Google, Bedrock, Groq, xAI, OpenRouter, Perplexity, Hugging Face and others |
 //! | Clouds and forges | AWS, Alibaba, DigitalOcean, Vault, GitHub, GitLab, npm, PyPI and others |
 //! | Chat and payment | Slack, Telegram, SendGrid, Stripe, Shopify, Square; Slack's and Discord's webhooks |
-//! | Standards | JWTs, each line of a PEM private key, the password in a URL, a long value after `Bearer` |
+//! | Standards | JWTs, each line of a PEM private key, the password in a URL or a line of `.pgpass` for port 5432, a long value after `Bearer` |
 //!
 //! # By identity
 //!
 //! The value of each environment variable that has a secret's name and 16 or more characters is replaced wherever it
 //! turns up. A file's path is no secret. `without_env` turns this off.
 //!
-//! # Limits
+//! # What looks like any other text
 //!
-//! Use a mask for what these rules miss:
+//! `login("ann", "tulip")` has a password in it, but nothing says so. Source code and prose must arrive unchanged, so we do
+//! not guess. If your tools handle text of these kinds, give `with_mask` a rule for it:
 //!
-//! - A secret with no name beside it and no known prefix, as in `.pgpass` or `getConnection(url, "ann", "…")`, or one
-//!   inside base64.
-//! - A password under `pw`, or under a name in another language.
-//! - A value of under 16 characters under a plain `key` or `token`, as in `STRIPE_KEY=…`. A `token` that a command sets
-//!   needs only to look like a password.
-//! - A password of letters alone where it could be code or prose: `{password: changeme, user: ann}`, an indented
-//!   `password = changeme`, several words without quotes.
-//! - A value that does not look like a password in a sentence, on the line after its name, in `auth=(…)`, or after a
-//!   bare `set` or `config`. That is about 1 in 100 random values of 13 letters and digits, and 1 in 20 with
+//! - A value with no secret's name before it and no known prefix, or one inside base64.
+//! - A word that could be code or prose: `{password: changeme, user: ann}`, an indented `password = changeme`, or several
+//!   words without quotes.
+//! - A value that does not look like a password, where only a sentence, a line break, `auth=(…)` or a bare `set` or
+//!   `config` ties it to its name. That is about 1 in 100 random values of 13 letters and digits, and 1 in 20 with
 //!   punctuation.
-//! - A password of under 16 characters that only a space ties to its name, in the middle of a line that sets nothing.
-//! - A short flag of a program other than `curl`, `mysql`, `mariadb`, `mongosh`, `redis-cli`, `sqlcmd`, `sshpass` and
-//!   those with a `login`.
-//! - A `value` that comes before its `name`, and the `default` in a schema.
+//! - A value of under 16 characters under a plain `key` or `token`, or in the middle of a line after `password` and a space.
+//! - A short flag, unless its program is `curl`, `mysql`, `mariadb`, `mongosh`, `redis-cli`, `sqlcmd`, `sshpass` or one
+//!   with a `login`.
+//! - The `default` in a schema.
 //! - A hash or UUID under a plain `key`, except in a URL or a variable. It is taken for an id.
 //!
-//! Made-up passwords in tests and documentation are replaced like real ones, and so is any other string that code
-//! assigns to a secret's name. So is a label such as `{"password": "Password"}`, as people also choose that word for a
-//! password.
+//! Nor can we tell a made-up password from a real one. So those in tests and documentation are replaced, and so is any
+//! other string that code assigns to a secret's name, even the label in `{"password": "Password"}`.

@@ -2,33 +2,50 @@
 //!
 //! # Fields
 //!
-//! - Further segments in a name are allowed, so `jido.ai.llm.request` is a model call. A slip such as `composer.agent`
-//!   or `jido.composer.tools` gets one hint.
-//! - Where a span has two names for one thing, such as `query` and `input`, the one that the reference lists first
-//!   wins, and the other goes to `metadata`. So does a value of the wrong type.
+//! - A name may go on past its kind, so `jido.ai.llm.request` is a model call. A misspelt name, such as `composer.agent`
+//!   or `jido.composer.tools`, gets one warning.
+//! - If a span has both `query` and `input`, the one that the reference lists first is used, and the other goes to
+//!   `metadata`. So it is with any two names for one thing, and with a value of the wrong type.
 //! - An input or output that is a JSON object or list gets the type `application/json`.
 //! - A document is a string, or an object with `id`, `content` (or `text`, or `page_content`), `score` and `metadata`.
 //!   Its other keys join its metadata, except for its vector.
-//! - A model call's tokens count once, also when LLM spans nest. An agent that records none gets the sum of its
-//!   descendants as `agent.token_count.*`.
-//! - `jido_instance` counts only on a span that exists, so do not put it on a `debug_span!` alone.
+//! - A model call's tokens count once, even if one LLM span is inside another. An agent that records no tokens gets the
+//!   sum of the calls below it, as `agent.token_count.*`.
+//! - Put `jido_instance` on an `info_span!`. A `debug_span!` that is below the level does not exist, so its fields count
+//!   for nothing.
 //!
 //! # `#[instrument]`
 //!
-//! An agent with no `query` or `input` takes its other parameters as its input. `Some(x)` is written as `x`, and a
-//! `serde_json::Value` as JSON. An `Err` is a failure even without `err`. The `ret` or `err` of another function does
-//! not count for this span.
+//! ```rust
+//! #[tracing::instrument(name = "jido.composer.tool.ban", ret, fields(user.id = "admin"))]
+//! fn ban(user_id: &str, days: Option<u8>) -> bool {
+//!     true
+//! }
 //!
-//! | On a `jido.composer.tool.NAME` span with no `arguments` | Means |
+//! let capture = tracing_jido::testing::Capture::new();
+//! capture.run(|| ban("ann", Some(3)));
+//! let span = capture.span("ban");
+//! assert_eq!(span.input(), Some(r#"{"user_id":"ann","days":3}"#));
+//! assert_eq!(span.text("user.id"), Some("admin"));
+//! ```
+//!
+//! A function's parameters are its input. `Some(x)` is written as `x`, and a `serde_json::Value` as JSON. An agent takes
+//! its parameters so only if it has no `query` or `input`. An `Err` is a failure even without `err`. The `ret` or `err` of
+//! another function does not count for this span.
+//!
+//! We know a function by its `ret` or `err` event. On a `jido.composer.tool.NAME` span with no `arguments`, that decides
+//! what a field means:
+//!
+//! | The field | It is |
 //! |---|---|
-//! | A plain name given at creation, if the span gets its own `ret` or `err` event, or its callsite has before | An argument |
-//! | The same without such an event | Our field, if we have one of that name; its text is hidden when inputs are |
+//! | A plain name that a function's span is made with | An argument |
+//! | The same on any other span | Our field, if we have one of that name. Its text is hidden when inputs are. |
 //! | A dotted name (`user.id`, `session.id`, `tool.description`), or anything recorded later | Our field |
 //! | `jido_instance`, `call_id`, `traceparent`, `tracestate`, `causation_id`, `resumed_from` | Our field |
 //!
-//! A layer cannot tell a parameter from a field before the first `ret` or `err`. So the first time that such a span has
-//! a `user_id`, `session_id`, `tags` or `metadata`, its descendants are sent when it closes, or at a flush. A context
-//! that is taken meanwhile has the session and user of the spans above it, if they have any.
+//! During the first call of `ban`, we do not know yet whether `user_id` is a parameter or the user of the spans below it.
+//! Those spans therefore wait until the call returns, or until a flush. The same goes for `session_id`, `tags` and
+//! `metadata`. A context that is taken meanwhile has the session and user of the spans above, if they have any.
 //!
 //! # Events
 //!
@@ -54,43 +71,50 @@
 //! | no `ret`, though its function has given one before, as after a timeout | unfinished |
 //! | none of these | UNSET |
 //!
-//! On a model call, a success code alone is no outcome, nor is `ret` if a client saw the call. An `error` of `false`,
-//! `None` or `""` is none.
+//! A model call can fail after its status line, so a success code alone is no outcome there. Nor is `ret`, if one of our
+//! adapters saw the call. An `error` of `false`, `None` or `""` means that there is no error.
 //!
-//! ERROR comes with a message and an `exception` event. A `&dyn Error` also gives its sources. `%error`, `err` and
-//! `record_result` write the error with `{:#}`, which has anyhow's causes; `record_result` adds its `Debug` form as
+//! A span that failed has a message and an `exception` event. A `&dyn Error` also gives its sources. `%error`, `err` and
+//! `record_result` write the error with `{:#}`, which shows anyhow's causes, and `record_result` adds its `Debug` form as
 //! `exception.stacktrace`.
 //!
-//! Another `record_result`, status code, recorded stream or traced request begins a new attempt, and the last attempt
-//! decides the span. Each earlier one becomes an event named `attempt` with its error or its output, and the tokens
-//! that it reported count.
+//! Suppose that you record the status 429, try again, and record 200. The span is then OK, and has an event named
+//! `attempt` with the first error. Each further `record_result`, status code, recorded stream or traced request begins
+//! such an attempt, and the last one decides the span. The tokens of all attempts count.
 //!
 //! # When a span ends
 //!
-//! A span ends at the last thing that happened to it: an exit, a record or an event. A handle that is kept afterwards
-//! therefore adds no time. If the span has no outcome, the end of a child counts too. A span ends only when it closes
-//! in three cases: it is unfinished, nothing happened after its creation, or it has no outcome and was never entered.
-//! Durations come from the monotonic clock.
+//! ```rust
+//! let span = tracing::info_span!("jido.composer.tool.fetch", result = tracing::field::Empty);
+//! span.record("result", "the page"); // the span's duration ends here
+//! std::thread::sleep(std::time::Duration::from_millis(5));
+//! drop(span); // and it is sent here
+//! ```
 //!
-//! A span is sent when it closes. But a background task that was started inside it, such as a client's connection, can
-//! keep it open for as long as the program runs:
+//! A span ends when it was last left, recorded on or given an event, so a handle that you keep adds no time. If it has no
+//! outcome, it lasts at least as long as its children. Sometimes the drop is the only end that we know: for a span that is
+//! unfinished, one to which nothing happened, and one that has no outcome and was never entered. Durations come from the
+//! monotonic clock.
+//!
+//! A span is sent when its last handle is dropped. But a background task that was started inside it, such as a client's
+//! connection, can keep a handle for as long as the program runs:
 //!
 //! | The span that is kept open has | It is sent |
 //! |---|---|
-//! | its own `ret`, `err` or `record_result(Ok)`, and no open child or stream | within two seconds; later children still hang under it |
-//! | only a recorded `result` | at its close, as it may yet fail; one hint says that it is being held |
-//! | a run that `warn` or `error` may yet leave out | at its close |
+//! | Its own `ret`, `err` or `record_result(Ok)`, and no open child or stream | Within two seconds. Later children still hang under it. |
+//! | Only a recorded `result` | When it is dropped, as it may yet fail. One warning says that it is being held. |
+//! | A run that `warn` or `error` may yet leave out | When it is dropped |
 //!
-//! Entering such a span more than a second after its outcome, and doing nothing else, does not lengthen it.
+//! If that task enters the span more than a second after its outcome, and records nothing, the span grows no longer.
 //!
 //! # Levels
 //!
-//! - A span is also exported when one of its descendants is, when its context has been taken, when it has a score, or
-//!   when its run is too large to wait in memory.
-//! - A rule in `JIDO_LOG` replaces those in `RUST_LOG` for the same names or narrower ones, and code does the same
-//!   to both.
-//! - The children of a span that is switched off by name hang under its parent. While other names are on, such a span
-//!   is still created, so that its events are not taken for its parent's. None of its fields is formatted.
+//! - A span that the level would leave out is still sent if a span below it is, if its context has been taken, if it has
+//!   a score, or if its run is too large to wait in memory.
+//! - With `RUST_LOG=jido.composer.tool=off` and `JIDO_LOG=info`, tools are on. A rule in `JIDO_LOG` replaces those in
+//!   `RUST_LOG` for the same names or narrower ones, and a rule in code replaces those of both.
+//! - With `JIDO_LOG=jido.composer.iteration=off`, an iteration's children hang under its agent. The iteration is still
+//!   created, so that its events are not taken for the agent's, but none of its fields is formatted.
 //! - Do not put the layer inside `reload::Layer`. Change its settings through the handle.
 //!
 //! # Log lines

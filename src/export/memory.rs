@@ -20,7 +20,7 @@ pub(crate) struct Memory {
     inbox: Gauge,
     /// The largest of those that it is working on.
     in_hand: Gauge,
-    /// Those that wait for their run's verdict.
+    /// Those that wait to learn if their run is kept.
     held: Gauge,
     queues: Vec<AtomicUsize>,
 }

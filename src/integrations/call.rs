@@ -4,7 +4,6 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tracing::level_filters::LevelFilter;
 use tracing::span::Id;
 use tracing::{Dispatch, info_span};
 
@@ -46,18 +45,13 @@ impl Drop for Call {
     }
 }
 
-/// Our layer, unless it is switched off.
-pub(super) fn recorder_of(subscriber: &Dispatch) -> Option<&Recorder> {
-    subscriber.downcast_ref::<Recorder>().filter(|of| of.pipeline.policies.load().max_level != LevelFilter::OFF)
-}
-
 impl Call {
     /// Fills the nearest jido span if that awaits such a call, and else opens one. `earlier` is this request's, if it
     /// has been tried before.
     fn claim(kind: Kind, earlier: Option<&Call>) -> Option<(Call, u8)> {
         let subscriber =
             earlier.map_or_else(|| tracing::dispatcher::get_default(Dispatch::clone), |call| call.subscriber.clone());
-        let recorder = recorder_of(&subscriber)?;
+        let recorder = Recorder::if_on(&subscriber)?;
         let pipeline = &recorder.pipeline;
         let claim = |id: &Id, is_retry: bool| {
             let attempt = pipeline.table.live(id, |span| {

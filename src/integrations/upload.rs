@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tracing::{Dispatch, Span, dispatcher};
 
 use super::body::Tap;
-use super::call::{Attempt, Call, gather, recorder_of};
+use super::call::{Attempt, Call, gather};
 use super::request::Request;
-use crate::layer::otel_context;
+use crate::layer::{Recorder, otel_context};
 use crate::raw::Clock;
 use crate::schema::Kind;
 
@@ -40,7 +40,7 @@ impl Upload {
     /// `call` is this request's, if it has been tried before.
     pub(super) fn start(url: &str, call: Option<Call>) -> Option<(Upload, Copying)> {
         let subscriber = dispatcher::get_default(Dispatch::clone);
-        recorder_of(&subscriber)?;
+        Recorder::if_on(&subscriber)?;
         let (around, context, began) = (Span::current(), otel_context::with(Context::clone), Clock::read(None));
         let unjudged = Some(Unjudged { url: url.into(), body: Vec::new(), subscriber, around, context, began });
         let state = Arc::new(Mutex::new(State { unjudged, call, attempt: None }));

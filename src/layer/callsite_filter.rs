@@ -110,7 +110,7 @@ pub(super) fn is_on(made: Level, level: LevelFilter) -> bool {
 }
 
 pub(super) fn wants(meta: &Metadata<'_>, policies: &Policies) -> bool {
-    if policies.max_level == LevelFilter::OFF {
+    if !policies.is_on() {
         false
     } else if meta.is_span() {
         // A span that is off by name is woken too, or its events would fall to its parent.

@@ -128,8 +128,7 @@ impl Recorder {
     /// Says so if a span that one of our helpers made was rejected, though our level is on.
     pub(crate) fn notice_filtered(span: &Span) {
         if span.is_disabled()
-            && let Some(recorder) = tracing::dispatcher::get_default(Dispatch::clone).downcast_ref::<Recorder>()
-            && recorder.pipeline.policies.load().max_level >= tracing::Level::ERROR
+            && let Some(recorder) = Recorder::if_on(&tracing::dispatcher::get_default(Dispatch::clone))
         {
             let diagnostics = &recorder.pipeline.shared.diagnostics;
             diagnostics.hint(Topic("helper filtered", 0), || {

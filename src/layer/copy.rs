@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use tracing::field::{self, Visit};
 
 use super::format::{formatted, serialized, serialized_body};
-use crate::model::Loss;
+use crate::model::{Event, Loss};
 use crate::pipeline::Reads;
 use crate::providers::route;
 use crate::providers::stream::Piece;
@@ -24,7 +24,7 @@ const SOURCE_LIMIT: usize = 32;
 /// The most bytes kept of a URL.
 const URL_LIMIT: usize = 2048;
 /// The name of the field that holds an error's sources.
-const CAUSES: &str = "exception.stacktrace";
+const CAUSES: &str = Event::EXCEPTION_CAUSES;
 
 /// What decides how much of a span's fields is copied.
 #[derive(Clone, Copy)]
@@ -215,7 +215,10 @@ impl<F: Collect> Copier<'_, F> {
 
     pub(crate) fn debug(&mut self, name: &'static str, role: Role, value: &dyn fmt::Debug) {
         if self.wants(name, role) {
-            formatted(value, FIELD_LIMIT, |text| unwrapped(role, text).map(|text| self.copy(name, role, &text)));
+            formatted(value, FIELD_LIMIT, |text| match optional_scalar(role, text) {
+                Some(scalar) => self.put(name, role, scalar),
+                None => _ = unwrapped(role, text).map(|text| self.copy(name, role, &text)),
+            });
         }
     }
 
@@ -343,6 +346,12 @@ impl<F: Collect> Visit for Copier<'_, F> {
 fn scalar(json: &str) -> Option<Value> {
     let float = || json.parse().ok().filter(|_| json.contains(['.', 'e'])).map(Value::Float);
     json.parse().map(Value::Int).or(json.parse().map(Value::Bool)).ok().or_else(float)
+}
+
+/// The number or boolean in an argument that `Debug` printed as `Some(3)`.
+fn optional_scalar(role: Role, debug: &str) -> Option<Value> {
+    let is_argument = role.may_be_argument && matches!(role.meaning, Meaning::Argument | Meaning::Other);
+    scalar(text::inside("Some", debug).filter(|_| is_argument)?)
 }
 
 /// One too large for the wire keeps its digits; as a count it saturates.

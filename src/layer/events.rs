@@ -17,7 +17,7 @@ use crate::pipeline::Reads;
 use crate::raw::{Cause, Field, Fields, RawEvent, RawSpan, Value};
 use crate::redact::Privacy;
 use crate::run::Entry;
-use crate::schema::{EventKind, Kind, Meaning, Role};
+use crate::schema::{EventKind, INSTANCE, Kind, Meaning, Role};
 use crate::util::text::{FIELD_LIMIT, REDACTED};
 
 /// The span that an event belongs to.
@@ -55,7 +55,7 @@ impl Recorder {
                 event.record(&mut ChunkVisitor(self, &owner.id))
             }
             (EventKind::Chunk | EventKind::Record, _) => {
-                if !is_switched_off && self.pipeline.policies.load().max_level >= Level::ERROR {
+                if !is_switched_off && self.pipeline.is_on() {
                     let (name, needs) = (
                         meta.name(),
                         if kind == EventKind::Chunk { "a `jido.composer.llm` span" } else { "any jido span" },
@@ -188,7 +188,7 @@ impl Recorder {
             privacy: Privacy::default(),
             reads: Reads::Structure,
         };
-        let known = ["queue_size", "signal_type", "agent_id", "from", "to", "jido_instance"];
+        let known = ["queue_size", "signal_type", "agent_id", "from", "to", INSTANCE];
         let mut copier = Copier::new(rules, Roles::Event(Meaning::Label), Fields::default());
         event.record(&mut copier);
         let mut fields = copier.fields;
@@ -196,7 +196,7 @@ impl Recorder {
 
         let inherited =
             || pipeline.table.live(&owner?.id, |span| span.raw.inherited.as_ref()?.get(Meaning::Instance).cloned())?;
-        let instance = fields.named("jido_instance").cloned().or_else(inherited);
+        let instance = fields.named(INSTANCE).cloned().or_else(inherited);
         let instance = instance.as_ref().map(Value::text);
         let policies = pipeline.policies.load();
         let level = policies.of(instance.as_deref()).level(meta.name());

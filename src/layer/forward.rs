@@ -83,7 +83,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: Handed<S>> Forwarder<'_, '_, S, 
         let (meta, host) = (attrs.metadata(), self.host.bare());
         let none = meta.fields().value_set(&[]);
         let root = Attributes::new_root(meta, &none);
-        let Placement { parent, joins, is_sure, awaits_verdict, is_client } = placement;
+        let Placement { parent, joins, is_sure, may_be_left_out, is_client } = placement;
         // A span's kind cannot be changed once it has started.
         let set_kind = |id: &Id| {
             let fields = metadata!("kind", module_path!(), Level::TRACE, &["otel.kind"], SPAN).fields();
@@ -114,7 +114,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, H: Handed<S>> Forwarder<'_, '_, S, 
             host.on_new_span(&root, spare, self.ctx.clone());
             set_kind(spare);
         };
-        let needs_spare = awaits_verdict && parent.is_some();
+        let needs_spare = may_be_left_out && parent.is_some();
         Some(bridge.host_span(id, parent, adrift, needs_spare.then_some(&renew)))
     }
 

@@ -108,6 +108,11 @@ pub(crate) fn with_recorder(span: &tracing::Span, with: impl FnOnce(&Recorder, &
 }
 
 impl Recorder {
+    /// Our layer in this subscriber, unless it is switched off.
+    pub(crate) fn if_on(subscriber: &Dispatch) -> Option<&Recorder> {
+        subscriber.downcast_ref::<Recorder>().filter(|recorder| recorder.pipeline.is_on())
+    }
+
     /// A span with a slip in its prefix never reaches us, so its callsite is the only place to say so.
     fn notice_stray(&self, meta: &'static Metadata<'static>) {
         let name = meta.name();
@@ -118,13 +123,13 @@ impl Recorder {
         let is_near = |known: &&str| (1..=2).contains(&strsim::osa_distance(name, known));
         if let Some(meant) =
             ["jido.score", "jido.record"].into_iter().filter(|_| meta.is_event() && name.len() < 14).find(is_near)
-            && self.pipeline.policies.load().max_level != LevelFilter::OFF
+            && self.pipeline.is_on()
         {
             let hint = || format!("the event `{name}` is of no known kind; did you mean `{meant}`?");
             self.pipeline.shared.diagnostics.hint(Topic(name, 0), hint);
         }
         if let Some(meant) = Callsite::stray(meta)
-            && self.pipeline.policies.load().max_level != LevelFilter::OFF
+            && self.pipeline.is_on()
         {
             self.pipeline.shared.diagnostics.hint(Topic(meta.name(), 0), || {
                 format!(

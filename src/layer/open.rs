@@ -22,7 +22,7 @@ use crate::observe::stats::Disposition;
 use crate::pipeline::Reads;
 use crate::raw::{Clock, Field, Fields, Inherited, Note, RawSpan, Value};
 use crate::run::{Entry, Keep, NodeKey, OpenSpan, Run};
-use crate::schema::{Callsite, Kind, Meaning};
+use crate::schema::{Callsite, INSTANCE, Kind, Meaning};
 use crate::util::{ids, w3c};
 
 /// What a new span takes from its nearest live ancestor.
@@ -44,7 +44,7 @@ pub(super) struct Placement {
     /// The span has a `traceparent` field, which holds this if it is well formed.
     pub(super) joins: Option<Option<SpanContext>>,
     pub(super) is_sure: bool,
-    pub(super) awaits_verdict: bool,
+    pub(super) may_be_left_out: bool,
     pub(super) is_client: bool,
 }
 
@@ -99,7 +99,7 @@ impl Recorder {
         raw.fields = copier.fields;
         copier.notes.apply(&mut raw);
         if let Some(value) = instance.filter(|_| is_under_off) {
-            raw.fields.set(Field { name: "jido_instance", role: callsite.role("jido_instance"), value });
+            raw.fields.set(Field { name: INSTANCE, role: callsite.role(INSTANCE), value });
         }
         if callsite.is_gen_ai() {
             raw.read_operation();
@@ -285,7 +285,7 @@ impl Recorder {
             is_implied: false,
             watch: Default::default(),
         };
-        (span, Placement { parent: host_parent, joins: None, is_sure, awaits_verdict: keep != Keep::Yes, is_client })
+        (span, Placement { parent: host_parent, joins: None, is_sure, may_be_left_out: keep != Keep::Yes, is_client })
     }
 
     fn top_context(&self, span_id: SpanId, outside: Option<&SpanContext>) -> SpanContext {

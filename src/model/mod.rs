@@ -190,6 +190,8 @@ impl Event<'_> {
     /// The name of the event that tells of the span's failure.
     pub(crate) const EXCEPTION: &'static str = "exception";
     pub(crate) const EXCEPTION_TYPE: &'static str = "exception.type";
+    pub(crate) const EXCEPTION_MESSAGE: &'static str = "exception.message";
+    pub(crate) const EXCEPTION_CAUSES: &'static str = "exception.stacktrace";
 }
 
 /// What an attribute can hold.

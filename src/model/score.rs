@@ -1,4 +1,4 @@
-//! A verdict on a span, a trace or a session.
+//! A judgement of a span, a trace or a session.
 
 use std::time::Instant;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
+use super::diagnostics::Line;
 use crate::export::Shared;
 use crate::raw::{Fields, RawSpan, Value};
 use crate::redact::Redactor;
@@ -33,9 +34,7 @@ pub(crate) fn span(raw: &RawSpan, summary: &Summary, level: LevelFilter, page: O
     if let Some(page) = page.filter(|_| summary.is_top_agent || raw.is_top()) {
         _ = write!(line.message, " trace={page}{}", raw.context.trace_id());
     }
-    line.agent_id = raw.fields.label(Meaning::AgentId).map(|id| shared.redactor.shown(&id, TEXT_LIMIT));
-    (line.span, line.reason) = (Some(raw.context.clone()), summary.reason.map(Reason::word));
-    shared.diagnostics.write(line);
+    write_about(raw, summary.reason, line, shared);
 }
 
 /// `limit` is the time that the span has been open for more than.
@@ -44,8 +43,12 @@ pub(crate) fn still_running(raw: &RawSpan, limit: Duration, level: LevelFilter, 
     let row = if raw.callsite.is_internal() { Level::DEBUG } else { Level::WARN };
     let Some(mut line) = (row <= level).then(|| shared.diagnostics.line(row)).flatten() else { return };
     line.message = format!("{} still running after {}", heading(raw, &shared.redactor), Elapsed(limit));
+    write_about(raw, Some(Reason::Slow), line, shared);
+}
+
+fn write_about(raw: &RawSpan, reason: Option<Reason>, mut line: Line, shared: &Shared) {
     line.agent_id = raw.fields.label(Meaning::AgentId).map(|id| shared.redactor.shown(&id, TEXT_LIMIT));
-    (line.span, line.reason) = (Some(raw.context.clone()), Some(Reason::Slow.word()));
+    (line.span, line.reason) = (Some(raw.context.clone()), reason.map(Reason::word));
     shared.diagnostics.write(line);
 }
 

@@ -17,7 +17,7 @@ use crate::observe::stats::Stats;
 use crate::providers::vendor;
 use crate::raw::{Fields, RawScore, RawSpan, Value};
 use crate::run::Summary;
-use crate::schema::{EventKind, Kind, Meaning};
+use crate::schema::{EventKind, INSTANCE, Kind, Meaning};
 use crate::util::text::{self, Text};
 
 /// The most values of one label. Later ones become [`OVERFLOW`].
@@ -25,6 +25,7 @@ const VALUE_LIMIT: usize = 100;
 /// The most bytes of one value.
 const LENGTH_LIMIT: usize = 128;
 const OVERFLOW: &str = "_other";
+const NO_INSTANCE: &str = "global";
 const UNKNOWN: &str = "unknown";
 
 /// From 100 μs to about 5 minutes, so that one scale serves signals and model calls.
@@ -69,7 +70,7 @@ impl Instruments {
             let shared = shared.clone();
             move |observer: &dyn AsyncInstrument<u64>| {
                 for (reason, value) in read(shared.stats()) {
-                    let labels = [KeyValue::new("jido_instance", "global")]
+                    let labels = [KeyValue::new(INSTANCE, NO_INSTANCE)]
                         .into_iter()
                         .chain(reason.map(|reason| KeyValue::new("reason", reason)));
                     observer.observe(value, &labels.collect::<Vec<_>>());
@@ -150,9 +151,8 @@ impl Instruments {
             (true, _) => {}
             (_, count) if count < *limit => _ = series.write().entry(metric.to_owned()).or_default().insert(hash),
             _ => {
-                let is_kept = |key: &str| {
-                    ["jido_instance", "status", "gen_ai.operation.name", "gen_ai.token.type"].contains(&key)
-                };
+                let is_kept =
+                    |key: &str| [INSTANCE, "status", "gen_ai.operation.name", "gen_ai.token.type"].contains(&key);
                 labels
                     .iter_mut()
                     .filter(|label| !is_kept(label.key.as_str()))
@@ -181,7 +181,7 @@ impl Metrics {
     }
 
     fn label(&self, key: &'static str, whole: Option<&str>) -> KeyValue {
-        let whole = whole.unwrap_or(if key == "jido_instance" { "global" } else { UNKNOWN });
+        let whole = whole.unwrap_or(if key == INSTANCE { NO_INSTANCE } else { UNKNOWN });
         let value = text::prefix(whole, LENGTH_LIMIT);
         let known = self.values.read().get(key).and_then(|known| {
             known.get(value).cloned().or_else(|| (known.len() >= VALUE_LIMIT).then(|| OVERFLOW.into()))
@@ -206,7 +206,7 @@ impl Metrics {
     }
 
     pub(crate) fn span(&self, raw: &RawSpan, summary: &Summary) {
-        let instance = || self.label("jido_instance", raw.instance().as_deref());
+        let instance = || self.label(INSTANCE, raw.instance().as_deref());
         let about = |key| Labels::from_iter([self.label(key, raw.subject().as_deref()), instance()]);
         let with_status = |key| about(key).into_iter().chain([KeyValue::new("status", raw.status.word())]).collect();
         let timed = |(count, duration): &(Counter<u64>, Histogram<f64>), labels: &[KeyValue]| {
@@ -276,8 +276,7 @@ impl Metrics {
 
     pub(crate) fn score(&self, score: &RawScore, instance: Option<&str>) {
         let [name, label] = [Meaning::Name, Meaning::ScoreLabel].map(|meaning| score.fields.label(meaning));
-        let mut labels =
-            Labels::from_iter([self.label("score", name.as_deref()), self.label("jido_instance", instance)]);
+        let mut labels = Labels::from_iter([self.label("score", name.as_deref()), self.label(INSTANCE, instance)]);
         if let Some(value) = score.value {
             self.record(&labels, |meter, labels| meter.scores.1.record(value, labels));
         }
@@ -286,7 +285,7 @@ impl Metrics {
     }
 
     pub(crate) fn event(&self, kind: EventKind, fields: &Fields, instance: Option<&str>) {
-        let instance = self.label("jido_instance", instance);
+        let instance = self.label(INSTANCE, instance);
         let label = |key| self.label(key, fields.named(key).map(Value::text).as_deref());
         match kind {
             EventKind::Overflow => {

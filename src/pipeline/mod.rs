@@ -86,12 +86,17 @@ pub(crate) struct Lifecycle {
     closing: AtomicBool,
     /// Shutdown gave up waiting.
     ran_out: AtomicBool,
-    verdict: OnceLock<Result<(), Error>>,
+    shutdown_result: OnceLock<Result<(), Error>>,
     /// The losses that `flush` has owned up to.
     reported: Mutex<Stats>,
 }
 
 impl Pipeline {
+    /// Whether any span has a level other than `off`.
+    pub(crate) fn is_on(&self) -> bool {
+        self.policies.load().is_on()
+    }
+
     pub(crate) fn has_destination(&self) -> bool {
         self.inbox.is_some()
     }
@@ -149,12 +154,12 @@ impl Pipeline {
         self.write_lines(start);
         let mut reported = self.lifecycle.reported.lock();
         let stats = self.shared.stats();
-        self.verdict(&std::mem::replace(&mut reported, stats), &stats, if in_time { 0 } else { stats.queued })
+        self.report_losses(&std::mem::replace(&mut reported, stats), &stats, if in_time { 0 } else { stats.queued })
     }
 
     pub(crate) fn shutdown(&self) -> Result<(), Error> {
         let start = Instant::now();
-        let verdict = self.lifecycle.verdict.get_or_init(|| {
+        let result = self.lifecycle.shutdown_result.get_or_init(|| {
             // First, or a span opened after the drain would stay open for good, and be missed.
             self.lifecycle.closing.store(true, Ordering::Relaxed);
             for mut span in self.table.drain() {
@@ -175,10 +180,10 @@ impl Pipeline {
                     format!("shutdown gave up after {waited:?}; spans lost in all: {}", stats.dropped)
                 });
             }
-            self.verdict(&Stats::default(), &stats, 0)
+            self.report_losses(&Stats::default(), &stats, 0)
         });
         self.write_lines(start);
-        verdict.clone()
+        result.clone()
     }
 
     #[cfg_attr(not(feature = "http"), allow(unused_variables))]
@@ -209,7 +214,7 @@ impl Pipeline {
     }
 
     /// Names a cause for each kind of loss since `before`, and for the spans that are `pending`.
-    fn verdict(&self, before: &Stats, now: &Stats, pending: u64) -> Result<(), Error> {
+    fn report_losses(&self, before: &Stats, now: &Stats, pending: u64) -> Result<(), Error> {
         const SILENCE: &str = "a destination did not answer in time";
         let lost = now.dropped.saturating_sub(before.dropped);
         if lost == 0 && pending == 0 {

@@ -1,4 +1,4 @@
-//! Notes for the spool: copies of the spans that a kill would lose, as they are open or await their run's verdict.
+//! Notes for the spool: copies of the spans that a kill would lose, as they are open or wait to learn if their run is kept.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -46,7 +46,7 @@ impl Pipeline {
             runs.extend((span.depth == 0 && age > HELD_FOR && self.bridge.is_none()).then(|| span.run.clone()));
             let state =
                 (1 + raw.fields.heap_bytes() + raw.fields.iter().len() + usize::from(raw.progress.has_returned)) as u32;
-            let state = Some((state, policies.of(raw.instance().as_deref()).privacy));
+            let state = Some((state, policies.of_span(raw).privacy));
             if age > OPEN_FOR && span.watch.noted != state && span.run.tree.lock().keep != Keep::No {
                 span.watch.noted = state;
                 due.extend(

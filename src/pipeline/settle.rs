@@ -67,7 +67,7 @@ impl Pipeline {
     pub(super) fn settle(&self, mut closed: Closed, ticket: Ticket, mut queues: Option<&mut Queues>) {
         let (Ticket { id, run, node, level }, shared) = (ticket, &*self.shared);
         let (policies, raw, response_text) = (self.policies.load(), &mut *closed.raw, ResponseText::default());
-        let policy = policies.of(raw.instance().as_deref());
+        let policy = policies.of_span(raw);
         raw.privacy = raw.privacy.stricter(policy.privacy);
         let response = raw.read_outcome(&response_text);
         #[cfg(feature = "prices")]
@@ -95,7 +95,7 @@ impl Pipeline {
         if matches!(action, Action::Export | Action::Filter) {
             self.route(closed, action, response, &run, queues);
         } else if self.admit(&mut closed, &run) {
-            // Another thread may have brought the verdict meanwhile.
+            // Another thread may have decided on the run meanwhile.
             let mut tree = run.tree.lock();
             tree.hold(node, closed, &shared.memory);
             self.release(tree, &run, queues);
@@ -120,12 +120,12 @@ impl Pipeline {
         }
     }
 
-    /// Unlocks a run, and routes the spans that it held if it has its verdict.
+    /// Unlocks a run, and routes the spans that it held once it is known whether it is kept.
     #[inline]
     pub(super) fn release(&self, mut tree: MutexGuard<'_, Tree>, run: &Run, mut queues: Option<&mut Queues>) {
-        if let Some((verdict, held)) = tree.release() {
+        if let Some((action, held)) = tree.release() {
             drop(tree);
-            held.into_iter().for_each(|(_, held)| self.route(held, verdict, None, run, queues.as_deref_mut()));
+            held.into_iter().for_each(|(_, held)| self.route(held, action, None, run, queues.as_deref_mut()));
         }
     }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use opentelemetry::metrics::Meter;
-use tracing::Level;
 
 use super::worker::Worker;
 use super::{Inbox, Pipeline, Reads};
@@ -86,7 +85,7 @@ impl Options {
         let shared =
             Arc::new(Shared { conventions: setup.conventions, is_timeout_chosen: self.timeout.is_some(), ..shared });
         let has_destination = self.has_host || !destinations.is_empty();
-        if !has_destination && !setup.exporters_chosen && policies.load().max_level >= Level::ERROR {
+        if !has_destination && !setup.exporters_chosen && policies.load().is_on() {
             shared.diagnostics.hint(Topic("no destination", 0), || {
                 "no destination is set, so spans are not sent anywhere; set PHOENIX_COLLECTOR_ENDPOINT, OTEL_EXPORTER_OTLP_ENDPOINT, \
                  JIDO_FILE or JIDO_CONSOLE=tree"

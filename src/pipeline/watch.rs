@@ -38,7 +38,7 @@ impl Pipeline {
             if span.watch.is_overdue || span.has_left || !raw.progress.is_at_work() {
                 return;
             }
-            let (age, slow) = (now - raw.start, policies.of(raw.instance().as_deref()).slow(raw.kind));
+            let (age, slow) = (now - raw.start, policies.of_span(raw).slow(raw.kind));
             if age > slow && !std::mem::replace(&mut span.watch.is_slow, true) && !span.is_sure {
                 slow_runs.push(span.run.clone());
             }
@@ -85,7 +85,7 @@ impl Pipeline {
 
     /// Makes the snapshot of an open span fit to be shown.
     pub(super) fn read_open(&self, raw: &mut RawSpan, now: Instant) {
-        raw.privacy = raw.privacy.stricter(self.policies.load().of(raw.instance().as_deref()).privacy);
+        raw.privacy = raw.privacy.stricter(self.policies.load().of_span(raw).privacy);
         raw.read_outcome(&Default::default());
         raw.end = now.max(raw.start);
     }

@@ -95,8 +95,7 @@ impl Worker<'_> {
 
     fn blame_filter(&mut self, now: bool) {
         let is_due = self.vetoed_since.take_if(|since| now || since.elapsed() > PATIENCE).is_some();
-        let is_on = || self.pipeline.policies.load().max_level >= Level::ERROR;
-        if is_due && is_on() && self.pipeline.shared.stats().seen == 0 {
+        if is_due && self.pipeline.is_on() && self.pipeline.shared.stats().seen == 0 {
             self.pipeline.shared.diagnostics.hint(Topic("global filter", 0), || {
                 "no jido span has been seen, and a global filter rejects this program's INFO spans before any layer gets them; \
                  put the filter on your logging layer instead: `fmt::layer().with_filter(filter)`"

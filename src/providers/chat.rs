@@ -135,7 +135,7 @@ impl stream::Merger for Merger {
                     overlay(&mut whole, call, &["index"]);
                     whole
                 });
-                *choice.message.entry("tool_calls") = Json::Array(calls.collect());
+                *choice.message.entry("tool_calls") = json::array(calls);
             }
             if !choice.rest.has("text") {
                 *choice.rest.entry("message") = choice.message;

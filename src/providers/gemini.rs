@@ -205,7 +205,7 @@ impl stream::Merger for Merger {
         let have_ended =
             !self.candidates.is_empty() && self.candidates.values().all(|of| candidates_reason(of).is_some());
         let finished = have_ended || block_reason(&self.body).is_some();
-        *self.body.entry("candidates") = Json::Array(self.candidates.into_values().collect());
+        *self.body.entry("candidates") = json::array(self.candidates.into_values());
         (self.body, finished)
     }
 }

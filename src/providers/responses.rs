@@ -176,7 +176,7 @@ impl stream::Merger for Merger {
     fn finish(self: Box<Self>) -> (Json<'static>, bool) {
         let mut body = self.body;
         if body.at("output").items().is_empty() {
-            *body.entry("output") = Json::Array(self.items.into_values().collect());
+            *body.entry("output") = json::array(self.items.into_values());
         }
         (body, self.finished)
     }

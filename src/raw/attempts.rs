@@ -5,7 +5,7 @@ use std::time::Instant;
 use tracing::Level;
 
 use super::{Cause, EVENT_LIMIT, Field, Fields, RawEvent, RawSpan, Value};
-use crate::model::{Cost, Loss, Status, Tokens};
+use crate::model::{Cost, Event, Loss, Status, Tokens};
 use crate::schema::{Kind, LOG_TARGET, Meaning};
 
 /// What happens at most once in an attempt.
@@ -120,8 +120,8 @@ impl RawSpan {
             put("attempt", Meaning::Label, Value::Int(number));
             put("status", Meaning::Label, attempt.status.word().into());
             if let Some(failure) = attempt.failure() {
-                put("exception.type", Meaning::Label, failure.class.as_deref().unwrap_or("error").into());
-                put("exception.message", Meaning::Error, attempt.failure_message().into());
+                put(Event::EXCEPTION_TYPE, Meaning::Label, failure.class.as_deref().unwrap_or("error").into());
+                put(Event::EXCEPTION_MESSAGE, Meaning::Error, attempt.failure_message().into());
             }
             // The switches know a body only as a span's, so under any of them this one stays out.
             let reply = [Meaning::Output, Meaning::Response].into_iter().find_map(|of| attempt.fields.get(of));

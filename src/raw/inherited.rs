@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Field, Fields, RawSpan, Value};
 use crate::schema::Meaning;
-use crate::util::json::Json;
+use crate::util::json::{self, Json};
 use crate::util::text::Text;
 
 type Values = [Option<Value>; Meaning::INHERITED.len()];
@@ -70,7 +70,7 @@ impl Inherited {
                 }
                 (Meaning::Tags, Some(outer), Some(inner)) => {
                     let tags = Inherited::tags([outer, inner]).into_iter().map(Json::Str);
-                    Some(Json::Array(tags.collect()).compact().into())
+                    Some(json::array(tags).compact().into())
                 }
                 (_, _, inner) => inner.clone(),
             })

@@ -15,10 +15,10 @@ pub(super) fn read<'a>(raw: &'a RawSpan, content: &mut Content<'a>) -> u32 {
         let (class, message) = (failure.class.as_deref().unwrap_or("error"), raw.failure_message());
         let mut attributes = vec![
             (Event::EXCEPTION_TYPE, Scalar::Text(class.into())),
-            ("exception.message", Scalar::Text(message.into())),
+            (Event::EXCEPTION_MESSAGE, Scalar::Text(message.into())),
         ];
         let causes = raw.fields.get(Meaning::Causes).filter(|causes| causes.str().is_some_and(|text| !text.is_empty()));
-        attributes.extend(causes.map(|causes| ("exception.stacktrace", scalar(causes))));
+        attributes.extend(causes.map(|causes| (Event::EXCEPTION_CAUSES, scalar(causes))));
         content.events.push(Event { at: raw.clock.date(raw.end), name: Event::EXCEPTION.into(), attributes });
         content.error = Some(message.into());
     }

@@ -10,7 +10,7 @@ pub(crate) use fields::{Trees, Unreadable};
 use crate::model::{self, Content, Cost, Detail, Payload, Score, Span, Template, short_name};
 use crate::providers::vendor;
 use crate::raw::{Inherited, RawScore, RawSpan, Value};
-use crate::schema::{Kind, Meaning};
+use crate::schema::{INSTANCE, Kind, Meaning};
 use crate::util::json::{self, Json};
 use crate::util::text::Text;
 use fields::Reader;
@@ -171,7 +171,7 @@ fn common<'a>(mut reader: Reader<'a>, content: &mut Content<'a>) {
     let mut metadata = Inherited::metadata(fields.get(Metadata));
     for field in reader.unused() {
         match field.role.meaning {
-            Instance => *metadata.entry("jido_instance") = field.value.json(),
+            Instance => *metadata.entry(INSTANCE) = field.value.json(),
             Operation | Error | Causes | Traceparent | Tracestate | ResumedFrom => {}
             Attribute
                 if field.name.starts_with("llm.cost.") && field.value.dollars().and_then(model::Cost::of).is_none() =>

@@ -1,4 +1,4 @@
-//! A run's shape, and its verdict.
+//! A run's shape, and whether it is kept.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -19,9 +19,9 @@ slotmap::new_key_type!(
     pub(crate) struct NodeKey;
 );
 
-/// A run that holds more than this share of the memory bound is exported without a verdict.
+/// A run that holds more than this share of the memory bound is exported whatever the level.
 const HOLD_SHARE: usize = 16;
-/// So is one that takes all held spans together past this share, or dull runs would cost others their content.
+/// So is one that takes all held spans together past this share, or uneventful runs would cost others their content.
 const ALL_HELD_SHARE: usize = 2;
 
 /// Which runs are exported.
@@ -37,7 +37,7 @@ pub(crate) enum Keep {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
     Export,
-    /// Until its run has a verdict.
+    /// Until it is known whether its run is kept.
     Hold,
     /// It is to be exported, once it is known which of the fields that it inherited are a function's parameters.
     Wait,
@@ -315,7 +315,7 @@ impl Tree {
         held[..count].iter_mut().map(|(_, closed)| &mut *closed.raw)
     }
 
-    /// The spans that were held, once the run has its verdict, and what becomes of them.
+    /// The spans that were held, once it is known whether the run is kept, and what becomes of them.
     pub(crate) fn release(&mut self) -> Option<(Action, Vec<(NodeKey, Closed)>)> {
         let action = self.action(true);
         let (held, _) = self.held.take_if(|_| action != Action::Hold && self.doubts == 0)?;

@@ -130,7 +130,7 @@ impl Callsite {
             if gives_score && ["id", "scope", "annotator"].contains(&name) {
                 role.meaning = Meaning::Label;
             }
-            // An evaluator's parameter called `label` is the right answer, and no verdict.
+            // An evaluator's parameter called `label` is the right answer, and no score.
             let is_other = matches!(role.meaning, Meaning::Other | Meaning::Label | Meaning::ScoreLabel);
             role.may_be_argument = is_plain && (is_named_tool || (takes_others && is_other));
         }

@@ -175,6 +175,9 @@ impl Role {
 /// Field names by meaning, best first.
 pub(super) type Names = &'static [(Meaning, &'static [&'static str])];
 
+/// The field, and the label of metrics, that names an instance.
+pub(crate) const INSTANCE: &str = "jido_instance";
+
 pub(super) const OUTCOMES: &[&str] = &[
     "result",
     "output",
@@ -198,7 +201,7 @@ pub(super) const COMMON: Names = &[
     (Meaning::UserId, &["user_id", "user.id"]),
     (Meaning::Metadata, &["metadata"]),
     (Meaning::Tags, &["tags", "tag.tags"]),
-    (Meaning::Instance, &["jido_instance"]),
+    (Meaning::Instance, &[INSTANCE]),
     (Meaning::AgentId, &["agent_id"]),
     (Meaning::Traceparent, &["traceparent"]),
     (Meaning::Tracestate, &["tracestate"]),
@@ -211,7 +214,7 @@ pub(super) const COMMON: Names = &[
 
 /// The plain names that are never taken for a function's parameters.
 pub(super) const ALWAYS_OURS: &[&str] =
-    &["jido_instance", "call_id", "traceparent", "tracestate", "causation_id", "resumed_from", "self"];
+    &[INSTANCE, "call_id", "traceparent", "tracestate", "causation_id", "resumed_from", "self"];
 
 /// The fields of [`Meaning::Count`], on the kinds that count tokens.
 const COUNTS: &[(Count, &[&str])] = &[

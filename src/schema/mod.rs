@@ -8,6 +8,6 @@ mod secret;
 
 pub(crate) use callsite::{Callsite, metadata};
 pub(crate) use event::{EventKind, LOG_TARGET};
-pub(crate) use field::{Class, Count, Meaning, Role};
+pub(crate) use field::{Class, Count, INSTANCE, Meaning, Role};
 pub(crate) use kind::Kind;
 pub(crate) use secret::is_secret_key;

@@ -108,7 +108,7 @@ fn the_ledger_names_where_each_span_is() {
     tool("a dull run");
     info_span!("jido.composer.tool", error = "a failed run");
     let undecided = info_span!("jido.composer.agent");
-    undecided.in_scope(|| tool("held for the verdict"));
+    undecided.in_scope(|| tool("held until the run is decided"));
     app.guard.flush().unwrap();
     let stats = app.stats();
     assert_eq!((stats.seen, stats.filtered, stats.exported, stats.open, stats.queued), (4, 1, 1, 1, 1));

@@ -134,7 +134,7 @@ fn check(seed: u64, handed_over: bool) {
         (&model(&nodes, level, is_on), spans.len()),
         "seed {seed} at {filter}: {nodes:#?}"
     );
-    // True start times, also for spans that waited for a verdict. Each run sets its own clock.
+    // True start times, also for spans that waited to learn if their run is kept. Each run sets its own clock.
     for span in &spans {
         let parent = spans.iter().find(|parent| parent.span_context.span_id() == span.parent_span_id);
         let siblings = spans.iter().filter(|other| parent.is_some() && other.parent_span_id == span.parent_span_id);

@@ -48,7 +48,7 @@ fn a_span_that_has_returned_is_sent_and_later_children_hang_under_it() {
 }
 
 #[test]
-fn it_waits_for_an_open_child_a_stream_and_a_verdict() {
+fn it_waits_for_an_open_child_a_stream_and_its_run_to_be_kept() {
     let capture = Capture::with(
         builder(&[("JIDO_SLOW_MS", "1000000")])
             .with_instance("quiet", tracing_jido::Settings::new().level(tracing::Level::WARN)),

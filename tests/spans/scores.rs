@@ -207,7 +207,7 @@ fn an_evaluators_own_span_hides_the_explanation_too() {
 }
 
 #[test]
-fn an_evaluator_takes_an_id_and_a_scope_and_its_parameters_are_no_verdict() {
+fn an_evaluator_takes_an_id_and_a_scope_and_its_parameters_are_no_score() {
     #[tracing::instrument(name = "jido.composer.guardrail", ret)]
     fn check(label: &str, scope: &str) {}
 

@@ -211,7 +211,7 @@ fn documents(all: &[Document<'_>]) -> String {
         ];
         json::object(pairs.into_iter().filter_map(|(key, value)| Some((key, value?)))).owned()
     };
-    Json::Array(all.iter().map(document).collect()).compact()
+    json::array(all.iter().map(document)).compact()
 }
 
 /// An event for each score.

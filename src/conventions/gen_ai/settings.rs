@@ -55,7 +55,7 @@ pub(super) fn write(out: &mut Attributes<'_>, parameters: &Json<'_>) {
 /// `tools` holds the JSON of each.
 pub(super) fn tools(tools: &[Text<'_>]) -> Option<String> {
     let parsed = Vec::from_iter(tools.iter().filter_map(|tool| json::parse(tool)).filter(|of| !of.pairs().is_empty()));
-    (!parsed.is_empty()).then(|| Json::Array(parsed.iter().map(definition).collect()).compact())
+    (!parsed.is_empty()).then(|| json::array(parsed.iter().map(definition)).compact())
 }
 
 fn definition<'j>(tool: &'j Json<'j>) -> Json<'j> {

@@ -1,5 +1,7 @@
 //! Draws each finished run on stderr.
 
+mod drawing;
+mod messages;
 pub(crate) mod tree;
 mod view;
 
@@ -8,7 +10,8 @@ use std::io::{IsTerminal, Write};
 use opentelemetry::trace::SpanId;
 use rustc_hash::FxHashMap;
 
-pub(crate) use view::{Drawing, Style, View};
+pub(crate) use drawing::Drawing;
+pub(crate) use view::View;
 
 use super::queue::{self, Mail, Takes};
 use super::{Destination, Signal};
@@ -19,6 +22,26 @@ use crate::observe::stats::Disposition;
 /// With this many rows or bytes waiting for their runs to finish, they are drawn as they are.
 const ROW_LIMIT: usize = 10_000;
 pub(crate) const BYTE_LIMIT: usize = 32 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Style {
+    pub(crate) is_full: bool,
+    pub(crate) has_colour: bool,
+    pub(crate) width: usize,
+}
+
+impl Style {
+    pub(crate) const PLAIN: Style = Style { is_full: false, has_colour: false, width: 80 };
+
+    pub(crate) fn new(console: Console, is_terminal: bool, vars: &Vars) -> Style {
+        let width = vars.get("COLUMNS").and_then(|var| var.value.parse().ok()).unwrap_or(Style::PLAIN.width);
+        Style { is_full: console == Console::Full, has_colour: is_terminal && vars.get("NO_COLOR").is_none(), width }
+    }
+
+    fn paint(self, code: u8, text: &str) -> String {
+        if self.has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
+    }
+}
 
 pub(crate) fn destination(console: Console, vars: &Vars) -> Destination {
     let style = Style::new(console, std::io::stderr().is_terminal(), vars);

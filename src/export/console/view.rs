@@ -1,14 +1,15 @@
 //! A span as the console shows it. It is made from attributes, so that one from a file looks the same.
 
-use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::SpanId;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
+use super::Style;
+use super::drawing::Shown;
+use super::messages::{Messages, Said};
 use super::tree::{self, Row};
-use crate::config::{Console, Vars};
 use crate::conventions::{self, Audience, Conventions, OUTCOME, Sink, gen_ai, openinference};
 use crate::model::{Cost, Event, Scalar, Status};
 use crate::redact::Redacted;
@@ -18,94 +19,6 @@ use crate::util::text::{Elapsed, Text, printable};
 
 /// The most characters of an input or output in a row of the tree.
 const PREVIEW: usize = 40;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Style {
-    pub(crate) is_full: bool,
-    pub(crate) has_colour: bool,
-    pub(crate) width: usize,
-}
-
-impl Style {
-    pub(crate) const PLAIN: Style = Style { is_full: false, has_colour: false, width: 80 };
-
-    pub(crate) fn new(console: Console, is_terminal: bool, vars: &Vars) -> Style {
-        let width = vars.get("COLUMNS").and_then(|var| var.value.parse().ok()).unwrap_or(Style::PLAIN.width);
-        Style { is_full: console == Console::Full, has_colour: is_terminal && vars.get("NO_COLOR").is_none(), width }
-    }
-
-    pub(super) fn paint(self, code: u8, text: &str) -> String {
-        if self.has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
-    }
-}
-
-/// A message.
-#[derive(Default, Hash)]
-struct Said {
-    role: String,
-    /// Its texts, and its tool calls as `name(arguments)`.
-    lines: Vec<String>,
-}
-
-#[derive(Default)]
-struct Messages {
-    all: BTreeMap<usize, Said>,
-    /// Reasoning, which a history seldom repeats.
-    reasoning: Vec<String>,
-    is_reasoning: bool,
-}
-
-impl Messages {
-    /// `key` is what follows the list's name.
-    fn take(&mut self, key: &str, value: String) {
-        let Some((index, leaf)) = key.split_once(".message.").and_then(|(at, leaf)| Some((at.parse().ok()?, leaf)))
-        else {
-            return;
-        };
-        let said = self.all.entry(index).or_default();
-        let (is_call, last) = (!leaf.starts_with("contents."), leaf.rsplit('.').next().unwrap_or_default());
-        match last {
-            "role" => said.role = value,
-            "type" if !is_call => {
-                self.is_reasoning = value == "reasoning";
-                said.lines
-                    .extend((!["text", "reasoning", "tool_use"].contains(&&*value)).then(|| format!("[{value}]")));
-            }
-            "text" if self.is_reasoning => self.reasoning.push(value),
-            "text" | "content" => said.lines.push(value),
-            "name" | "function_call_name" if is_call && leaf != "name" => said.lines.push(format!("{value}()")),
-            "arguments" | "function_call_arguments_json" if is_call => said
-                .lines
-                .last_mut()
-                .filter(|call| call.ends_with(')'))
-                .into_iter()
-                .for_each(|call| call.insert_str(call.len() - 1, &value)),
-            _ => {}
-        }
-    }
-
-    /// Takes a list in the GenAI conventions.
-    fn take_parts(&mut self, list: &str) {
-        let json = json::parse(list).unwrap_or_default();
-        for (index, message) in json.items().iter().enumerate() {
-            let text = |json: &Json<'_>| json.text().unwrap_or_default().into_owned();
-            let lines = message.at("parts").items().iter().filter_map(|part| match part.tag() {
-                "text" | "tool_call_response" => Some(text(part.first(&["content", "response"]))),
-                "tool_call" => Some(format!("{}({})", text(part.at("name")), text(part.at("arguments")))),
-                "reasoning" => {
-                    self.reasoning.push(text(part.at("content")));
-                    None
-                }
-                _ => Some(format!("[{}]", text(part.first(&["modality", "type"])))),
-            });
-            self.all.insert(index, Said { role: text(message.at("role")), lines: lines.collect() });
-        }
-    }
-
-    fn last_said(&self) -> Option<String> {
-        self.all.values().rev().find(|said| !said.lines.is_empty()).map(|said| said.lines.join(" "))
-    }
-}
 
 pub(crate) struct View {
     pub(crate) id: SpanId,
@@ -188,7 +101,7 @@ impl View {
 
     /// Takes a log event or an earlier attempt, given a way to get its attributes.
     pub(crate) fn take_event(&mut self, name: &str, get: impl Fn(&str) -> Option<String>) {
-        let cause = get("exception.message").or_else(|| get("error")).map(|cause| format!(": {cause}"));
+        let cause = get(Event::EXCEPTION_MESSAGE).or_else(|| get("error")).map(|cause| format!(": {cause}"));
         self.events.extend(get("level").map(|level| format!("{level} {name}{}", cause.unwrap_or_default())));
     }
 
@@ -291,61 +204,4 @@ fn unfolded(text: String) -> String {
         format!("\n{key}:{}{}", if has_lines(value) { "\n" } else { " " }, value.text().unwrap_or("null".into()))
     };
     object.map(|object| object.pairs().iter().map(entry).collect()).unwrap_or(text)
-}
-
-/// A row, and the messages that it may yet turn out to repeat.
-pub(crate) struct Shown {
-    row: Row,
-    has_failed: bool,
-    asked: Vec<Said>,
-    /// A hash of each.
-    replies: Vec<u64>,
-}
-
-impl Shown {
-    pub(super) fn bytes(&self) -> usize {
-        let details = self.row.details.iter().map(|(_, text)| text);
-        let texts = self.asked.iter().flat_map(|said| &said.lines).chain(details).chain([&self.row.text]);
-        size_of::<Shown>() + texts.map(|text| 2 * size_of::<String>() + text.capacity()).sum::<usize>()
-    }
-}
-
-/// The spans of one run.
-#[derive(Default)]
-pub(crate) struct Drawing {
-    pub(crate) rows: Vec<Row>,
-    pub(crate) bytes: usize,
-    pub(crate) has_failed: bool,
-    /// By its hash, the most times that a message has stood in one conversation.
-    seen: FxHashMap<u64, usize>,
-}
-
-impl Drawing {
-    /// Leaves out the messages that an earlier call has shown. Returns the bytes that the span adds.
-    pub(crate) fn add(&mut self, mut shown: Shown) -> usize {
-        let (asked, mut here) = (std::mem::take(&mut shown.asked), FxHashMap::<u64, usize>::default());
-        let mut is_new = |hash| {
-            let (count, most) = (here.entry(hash).or_default(), self.seen.entry(hash).or_default());
-            *count += 1;
-            *count > std::mem::replace(most, (*most).max(*count))
-        };
-        let total = asked.len();
-        let new = asked.into_iter().filter(|said| is_new(FxBuildHasher.hash_one(said)));
-        let mut details = Vec::from_iter(new.map(|said| (said.role, said.lines.join("\n"))));
-        shown.replies.iter().for_each(|hash| _ = is_new(*hash));
-        match total - details.len() {
-            0 => {}
-            1 => details.insert(0, (String::new(), "(1 earlier message)".into())),
-            count => details.insert(0, (String::new(), format!("({count} earlier messages)"))),
-        }
-        shown.row.details.splice(..0, details);
-        let bytes = shown.bytes();
-        (self.bytes, self.has_failed) = (self.bytes + bytes, self.has_failed || shown.has_failed);
-        self.rows.push(shown.row);
-        bytes
-    }
-
-    pub(crate) fn text(self, style: Style) -> String {
-        tree::draw(self.rows, style) + if style.is_full { "\n" } else { "" }
-    }
 }

@@ -3,7 +3,6 @@
 use rmcp::model::{CallToolRequestParams, CallToolResult};
 use rmcp::service::{MaybeSendFuture, RunningService};
 use rmcp::{Peer, RoleClient, Service, ServiceError};
-use tracing::level_filters::LevelFilter;
 use tracing::{Instrument, Span, info_span};
 
 use super::call::ToolCall;
@@ -88,7 +87,8 @@ async fn traced<F: Future<Output = Answer>>(
     mut params: CallToolRequestParams,
     send: impl FnOnce(CallToolRequestParams) -> F,
 ) -> Answer {
-    let (span, call) = if is_on() { start(peer, &mut params) } else { (Span::none(), None) };
+    let is_on = tracing::dispatcher::get_default(|subscriber| Recorder::if_on(subscriber).is_some());
+    let (span, call) = if is_on { start(peer, &mut params) } else { (Span::none(), None) };
     let answer = send(params).instrument(span).await;
     match (call, &answer) {
         (None, _) | (_, Err(ServiceError::Cancelled { .. })) => {}
@@ -99,13 +99,6 @@ async fn traced<F: Future<Output = Answer>>(
         (Some(call), Err(error)) => call.broke("protocol_error", error),
     }
     answer
-}
-
-fn is_on() -> bool {
-    tracing::dispatcher::get_default(|subscriber| {
-        let recorder = subscriber.downcast_ref::<Recorder>();
-        recorder.is_some_and(|recorder| recorder.pipeline.policies.load().max_level != LevelFilter::OFF)
-    })
 }
 
 /// The span is none if the call fills another.

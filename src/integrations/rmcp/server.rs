@@ -25,8 +25,8 @@ use super::{meta, nowhere};
 /// }
 /// ```
 ///
-/// For HTTP, give `StreamableHttpService::new` the factory `|| Ok(TracedServer(tools))`. Tools that are added to rmcp's
-/// `Router` bypass the handler, and so are not traced; those of `#[tool_router]` are. A value in `_meta` that is
+/// For HTTP, give `StreamableHttpService::new` the factory `|| Ok(TracedServer(tools))`. Keep your tools inside the
+/// handler, as `#[tool_router]` does; rmcp's outer `Router` answers its own tools before any handler is asked. A value in `_meta` that is
 /// malformed, or over 8,192 bytes, is ignored.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TracedServer<S>(pub S);

@@ -28,8 +28,7 @@ struct Known {
 
 impl KnownValues {
     pub(super) fn new<'v>(variables: impl Iterator<Item = (&'v str, &'v str)>) -> Self {
-        let secrets =
-            variables.map(|(name, value)| (name, unquoted(value))).filter(|(name, value)| is_secret(name, value));
+        let secrets = variables.filter(|(name, value)| is_secret(name, value));
         let mut values: Vec<_> = secrets.map(|(_, value)| Known::new(value.as_bytes())).collect();
         values.sort_by_key(|known| known.stem().is_some());
         let stems = (!values.is_empty()).then(|| Box::new(Stems::with_known(values.iter().filter_map(Known::stem))));
@@ -97,12 +96,6 @@ impl Known {
 
 fn is_plain(b: u8) -> bool {
     matches!(b, b' '..=b'~') && !b"\"\\/".contains(&b)
-}
-
-/// An env file may leave its quotes, or a line break, on a value.
-fn unquoted(value: &str) -> &str {
-    let value = value.trim();
-    ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
 }
 
 fn is_secret(name: &str, value: &str) -> bool {

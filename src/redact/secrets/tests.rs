@@ -83,7 +83,6 @@ fn paths_short_values_and_other_variables_are_not_known() {
     ] {
         assert!(matches!(knowing(name, value).scrub(value), Cow::Borrowed(_)), "{name}");
     }
-    assert_eq!(knowing("STRIPE_KEY", &format!("\"{credential}\"\n")).scrub(&credential), REDACTED);
 }
 
 #[test]
