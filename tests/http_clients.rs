@@ -299,7 +299,7 @@ fn a_streamed_request_is_a_call_only_if_its_body_fits() {
 fn a_streamed_request_that_cannot_connect_is_a_failed_call_if_its_path_says_so() {
     let nobody = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let capture = run(async {
-        for path in [CHAT, "/v1/messages", "/channels/7/messages", "/v1/embeddings"] {
+        for path in [CHAT, "/v1/messages", "/channels/7/messages", "/lambda/invoke", "/embed", "/v1/embeddings"] {
             let request = client().post(format!("http://{nobody}{path}")).body(piecemeal(question()));
             assert!(request.send_traced().await.unwrap_err().is_connect());
         }
@@ -327,6 +327,7 @@ fn a_response_that_is_still_compressed_is_recorded_and_passed_on_as_it_is() {
         let mut bytes = Vec::new();
         reader.read_to_end(&mut bytes).map(|_| bytes).unwrap()
     };
+    let zstd = |part: &[u8]| ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Fastest);
     for plain in [reply(), events(&words()), busy()] {
         let body = &plain.pieces.concat()[..];
         // One block that is stored as it is, and an empty last one.
@@ -335,7 +336,9 @@ fn a_response_that_is_still_compressed_is_recorded_and_passed_on_as_it_is() {
             ("GZIP", all(Box::new(flate2::read::GzEncoder::new(body, Default::default())))),
             ("deflate", all(Box::new(flate2::read::ZlibEncoder::new(body, Default::default())))),
             ("br", [&header[..3], body, &[3]].concat()),
-            ("zstd", ruzstd::encoding::compress_to_vec(body, ruzstd::encoding::CompressionLevel::Fastest)),
+            ("deflate", all(Box::new(flate2::read::DeflateEncoder::new(body, Default::default())))),
+            ("zstd", body.chunks(40).flat_map(zstd).collect()),
+            ("zstd, identity, gzip", all(Box::new(flate2::read::GzEncoder::new(&zstd(body)[..], Default::default())))),
         ] {
             let mut answer = Answer { pieces: packed.chunks(9).map(Vec::from).collect(), ..plain.clone() };
             answer.headers.push(("content-encoding", encoding.into()));
@@ -361,7 +364,10 @@ fn a_success_code_without_a_reply_is_unfinished() {
     let page = "<h1>Log in</h1>";
     let mut to_login = Answer::new(302, "", "");
     to_login.headers.push(("location", "/login".into()));
+    let mut damaged = Answer::new(200, "application/json", b"\x1f\x8b");
+    damaged.headers.push(("content-encoding", "gzip".into()));
     for (answers, kept) in [
+        (vec![damaged], None),
         (vec![Answer::json(200, "")], None),
         (vec![Answer::new(204, "", "")], None),
         (vec![Answer::new(200, "text/event-stream", "")], None),
@@ -386,8 +392,8 @@ fn a_success_code_without_a_reply_is_unfinished() {
 
 #[test]
 fn a_whole_reply_that_we_cannot_read_is_ok() {
-    let mut packed = Answer::new(200, "application/json", b"\x1f\x8b");
-    packed.headers.push(("content-encoding", "gzip".into()));
+    let mut packed = Answer::new(200, "application/json", b"\x1f\x9d");
+    packed.headers.push(("content-encoding", "compress".into()));
     let unknown = json!({"generation": "Noon."});
     for answer in [Answer::json(200, &unknown), Answer::json(200, json!([unknown])), events(&[unknown]), packed] {
         let provider = Provider::start([answer]);

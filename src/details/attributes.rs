@@ -51,7 +51,7 @@
 //! | `input`; `output` or `result` | `input.value`; `output.value`. Without these or a body: the last user message, and the reply. |
 //! | `tools` | `llm.tools.*.tool.json_schema` |
 //! | `temperature`, `top_p`, `max_tokens`, `stop`, `seed` and their like | `llm.invocation_parameters` |
-//! | `http.response.status_code`, or a number in `status` | From 400 up, status ERROR with the body's message; a redirect is unfinished. Another code begins a new attempt. |
+//! | `http.response.status_code`, or a number in `status` | From 400 up, status ERROR with the body's message; a redirect is unfinished. Recording a second code counts as a retry. |
 //! | `finish_reason`, `cost` | `llm.finish_reason`, `llm.cost.total` |
 //! | `tokens.prompt`, `.completion`, `.total`, `.cache_read`, `.cache_write`, `.reasoning`, or one JSON `tokens` | `llm.token_count.*` |
 //!
@@ -104,7 +104,7 @@
 //! | Is dropped or runs dry before that | Keeps what arrived, with `jido.outcome = "unfinished"` |
 //! | Holds an error chunk, an event named `error`, or an `error:` line of older llama.cpp | ERROR, and keeps what arrived |
 //! | Lacks or repeats opening or closing chunks | The same messages |
-//! | Repeats a text delta | Has the text twice, unless a sequence number or `obfuscation` shows the repeat |
+//! | Repeats a text delta | Has the text twice, as a model may repeat a word. OpenAI's chunks have a sequence number or random padding, so there the repeat is left out. |
 //!
 //! OpenAI's Chat Completions stream has token counts only if the request sets `stream_options.include_usage`.
 //!

@@ -37,7 +37,7 @@
 //! |---|---|---|
 //! | Several spans | Other spans were taken between two of its failures. To find out, we send its smallest, middle and largest span alone after its second failure. | It is halved. |
 //! | One span | That has happened 8 times. Failures with 429 or a wait do not count, and the count starts again when a retry of another request succeeds. | It is cut, and cut again after every two further failures. When no more can be cut, it is lost. |
-//! | One span of 64 KiB or more | The same; or the receiver takes an empty request, but not one of the same size with no spans. | The same |
+//! | One span of 64 KiB or more | As for any one span. We also count a failure if the receiver takes an empty request but fails a dummy of the span's size. | As for any one span |
 //!
 //! A small span that always fails therefore waits until enough other spans have been taken, or until shutdown gives up.
 //!

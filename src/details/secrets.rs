@@ -12,15 +12,17 @@
 //! | Ends in `token`, after `access`, `refresh`, `id`, `auth`, `authorization`, `api`, `bearer`, `session`, `security`, `private`, `secret` or `bot` | Always |
 //! | A variable such as `GITHUB_TOKEN`, `DB_PASS` or `MYSQL_PWD` | Always |
 //! | One of those with a word beside it, as in `DB_PASSWORD_PROD`, `SecretString` and `resetPassword` | If it looks like a password |
-//! | The word for a password in German, Dutch, French, Spanish, Portuguese, Polish, Russian, Chinese, Japanese, Korean or a Nordic language | If it looks like a password |
-//! | A variable such as `STRIPE_KEY` | If it has 10 or more characters and looks random |
+//! | `Passwort`, `Kennwort`, `wachtwoord`, `passord`, `adgangskode`, `kodeord`, `lösenord`, `salasana`, `hasło`, `senha`, `palavra-passe`, `contraseña`, `mot de passe`, `пароль`, `密码`, `密碼`, `口令`, `パスワード`, `비밀번호`, `암호` | If it looks like a password |
+//! | A variable such as `STRIPE_KEY` | If it has 10 or more letters and digits, and is not a number or words such as `MyProject2024` |
 //! | Any other `token`, `key`, `auth` or `credential`; `sig`, `signature` and a 32-character `appid` in a URL | If it has 16 or more characters and looks random |
 //! | `pw`, `pwd`, `pass` | In a query or connection string, or if it looks like a password |
 //! | `cookie` | Each value that looks random or is named like a session |
 //!
 //! Case and separators do not matter (`X-Api-Key`, `clientSecret`). "Always" leaves out what only stands for a secret:
 //! `${VAR}`, `<your key>`, a file's path, a type or an expression. A word looks like a password if it has six or more
-//! characters with both letters and digits, or nine or more with capitals scattered through it.
+//! characters with both letters and digits, or nine or more with capitals scattered through it. It looks random if 12
+//! or more letters and digits in a row have four digits among them, or often change between digits, capitals and small
+//! letters. Over 95 in 100 random values of 16 characters do, and more of the longer ones.
 //!
 //! | Syntax | Example |
 //! |---|---|
@@ -45,7 +47,7 @@
 //! | Model providers | OpenAI, Anthropic, Google, Bedrock, Groq, xAI, OpenRouter, Perplexity, Hugging Face and others |
 //! | Clouds and forges | AWS, Alibaba, DigitalOcean, Vault, GitHub, GitLab, npm, PyPI and others |
 //! | Chat and payment | Slack, Telegram, SendGrid, Stripe, Shopify, Square; Slack's and Discord's webhooks |
-//! | Standards | JWTs, each line of a PEM private key, the password in a URL or a line of `.pgpass` for port 5432, a long value after `Bearer` |
+//! | Standards | JWTs, each line of a PEM private key, the password in a URL or a line of `.pgpass` (ports 5432, 5433, 6432 and `*`), a long value after `Bearer` |
 //!
 //! # By identity
 //!
@@ -60,12 +62,12 @@
 //! - A value with no secret's name before it and no known prefix, or one inside base64.
 //! - A word that could be code or prose: `{password: changeme, user: ann}`, an indented `password = changeme`, or several
 //!   words without quotes.
-//! - A value that does not look like a password, where only a sentence, a line break, `auth=(…)` or a bare `set` or
-//!   `config` ties it to its name. That is about 1 in 100 random values of 13 letters and digits, and 1 in 20 with
-//!   punctuation.
+//! - A value that does not look like a password, as in `my password is tulip`, on the line after `Password:`, in
+//!   `auth=("ann", "tulip")` or after a bare `set`. About 1 in 100 random values of 13 letters and digits look like
+//!   none, and 1 in 20 with punctuation.
 //! - A value of under 16 characters under a plain `key` or `token`, or in the middle of a line after `password` and a space.
-//! - A short flag, unless its program is `curl`, `mysql`, `mariadb`, `mongosh`, `redis-cli`, `sqlcmd`, `sshpass` or one
-//!   with a `login`.
+//! - The value of a flag such as `-p` in a program that we do not know. We know `curl`, `mysql`, `mariadb`, `mongosh`,
+//!   `redis-cli`, `sqlcmd`, `sshpass`, and `docker login` and its like.
 //! - The `default` in a schema.
 //! - A hash or UUID under a plain `key`, except in a URL or a variable. It is taken for an id.
 //!

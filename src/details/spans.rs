@@ -39,7 +39,7 @@
 //! | The field | It is |
 //! |---|---|
 //! | A plain name that a function's span is made with | An argument |
-//! | The same on any other span | Our field, if we have one of that name. Its text is hidden when inputs are. |
+//! | A plain name that `info_span!` is given, such as `user_id` | What the reference says that it means, and otherwise an argument. Its text is hidden when inputs are. |
 //! | A dotted name (`user.id`, `session.id`, `tool.description`), or anything recorded later | Our field |
 //! | `jido_instance`, `call_id`, `traceparent`, `tracestate`, `causation_id`, `resumed_from` | Our field |
 //!
@@ -68,7 +68,7 @@
 //! | a panic unwinding through it, or an ERROR event inside it | ERROR |
 //! | declared an outcome field or begun a stream, as a cancelled future has | UNSET, with `jido.outcome = "unfinished"` |
 //! | a `request`, but no reply, tokens or finished child | unfinished |
-//! | no `ret`, though its function has given one before, as after a timeout | unfinished |
+//! | no `ret` event, though earlier calls of its function had one; a timeout does this | unfinished |
 //! | none of these | UNSET |
 //!
 //! A model call can fail after its status line, so a success code alone is no outcome there. Nor is `ret`, if one of our
@@ -105,7 +105,8 @@
 //! | Only a recorded `result` | When it is dropped, as it may yet fail. One warning says that it is being held. |
 //! | A run that `warn` or `error` may yet leave out | When it is dropped |
 //!
-//! If that task enters the span more than a second after its outcome, and records nothing, the span grows no longer.
+//! Such a task enters the span each time that it wakes. From a second after the outcome, that no longer adds to the
+//! span's duration.
 //!
 //! # Levels
 //!

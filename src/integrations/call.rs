@@ -234,9 +234,9 @@ impl Tap for Attempt {
 impl Drop for Attempt {
     fn drop(&mut self) {
         #[cfg(feature = "reqwest")]
-        if let Reply::Compressed(encoding, bytes) = &self.reply {
-            let bytes = Some(super::compressed::unpacked(encoding, bytes)).filter(|bytes| !bytes.is_empty());
-            self.reply = bytes.map_or(Reply::Unread, Reply::Whole);
+        if let Reply::Compressed(encoding, bytes) = &mut self.reply {
+            self.reply =
+                super::compressed::unpacked(encoding, std::mem::take(bytes)).map_or(Reply::Unread, Reply::Whole);
         }
         let (mut response, mut is_cut, is_unread) = (None, false, matches!(self.reply, Reply::Unread));
         let mut has_outcome = self.is_exhausted && !matches!(self.status, 204 | 300..400);

@@ -31,11 +31,12 @@ impl Request<'_> {
     /// The kind of call by its path alone, for a request that failed before its body could show.
     #[cfg(feature = "reqwest")]
     pub(super) fn likely_kind(&self) -> Option<Kind> {
-        // Many other APIs have paths that end in these words.
-        let is_vague =
-            |word| self.path().trim_end_matches('/').strip_suffix(word).is_some_and(|base| !base.ends_with("/v1"));
-        let route = Route::to(self.path()).next().filter(|_| !["/messages", "/responses"].into_iter().any(is_vague));
-        route.map(|route| route.kind)
+        let path = self.path().trim_end_matches('/');
+        // Other APIs have `/messages` and `/invoke` too, but seldom right after these, or with a model's name.
+        let (base, _) = path.rsplit_once('/')?;
+        let is_sure = ["/v1", "/v2", "/api", "/chat"].iter().any(|end| base.ends_with(end))
+            || crate::providers::route::model(path).is_some();
+        Route::to(path).next().filter(|_| is_sure).map(|route| route.kind)
     }
 
     /// The kind of call, if path and body both fit an API.

@@ -28,7 +28,7 @@ use super::upload::Upload;
 ///
 /// | The nearest jido span is | The call |
 /// |---|---|
-/// | Of the call's kind, be it yours or a library's | Fills that span. Your own fields, such as `model`, win; but a `url` that is not an API's goes to `metadata`. |
+/// | Of the call's kind, be it yours or a library's | Fills that span. Your own fields, such as `model`, win; a `url` of yours wins only if it is the address of a model's API. |
 /// | The same, after a call that failed or was dropped | Is a new attempt on that span. |
 /// | The same, after a success or during another call | Opens a span under it. |
 /// | Of another kind, or there is none | Opens a span under the current one. |
@@ -68,10 +68,10 @@ use super::upload::Upload;
 /// - The span gets the URL without its query or credentials, the status, both bodies, and the provider's request id as
 ///   `request_id` in `metadata`. No other header is recorded, and none is added.
 /// - A request body that is a stream is copied as it is sent, if its path fits and its content type is JSON or absent.
-///   If the connection fails before any of it is sent, the path alone decides; `/messages` and `/responses` must then
-///   follow `/v1`.
+///   If the connection fails before any of it is sent, it is a call if its path is just as a provider has it, such as
+///   `/v1/messages`.
 /// - If a response reaches you still compressed (gzip, deflate, Brotli or Zstandard), we unpack our copy once it has
-///   ended.
+///   ended. One that is damaged is no reply.
 /// - You get the same status, headers, URL and bytes, as they arrive. An error in the middle of a body has the same
 ///   kind, message and root cause, with two more links in its chain of sources.
 /// - With the level off, nothing is copied.
@@ -147,7 +147,10 @@ pub(super) fn finish<E: Error>(attempt: Option<Attempt>, answer: Result<Response
         }
     };
     let headers = response.headers();
-    attempt.answered(Head { status: response.status().as_u16(), header: &|name| headers.get(name)?.to_str().ok() });
+    attempt.answered(Head {
+        status: response.status().as_u16(),
+        header: &|name| headers.get_all(name).iter().next_back()?.to_str().ok(),
+    });
     Ok(taken_apart(response).map(|body| Body::wrap(Tapped::new(body, attempt, |error| error))).into())
 }
 

@@ -55,6 +55,8 @@ struct Reply {
     text: Vec<u8>,
     has_unreadable: bool,
     is_done: bool,
+    /// Where in `text` [`DONE`] came.
+    done_at: Option<usize>,
     is_cut: bool,
     first_text: Option<Instant>,
     first_in_body: Option<Instant>,
@@ -87,10 +89,11 @@ impl Joiner {
         if piece == Piece::Either
             && !self.is_framed
             && !bytes.trim_ascii().is_empty()
-            && self.reply.is_plain()
-            && std::mem::take(&mut self.reply.is_done)
+            && let Some(place) =
+                self.reply.done_at.take_if(|_| self.reply.merger.is_none() && !self.reply.has_unreadable)
         {
-            self.reply.add_text(DONE.as_bytes(), at);
+            self.reply.text.splice(place..place, DONE.bytes());
+            self.reply.is_done = false;
         }
         let is_bare = || {
             Some(bytes).filter(|bytes| {
@@ -199,7 +202,9 @@ impl Reply {
     fn add_chunk(&mut self, data: &str, at: Instant) -> bool {
         let data = data.trim_ascii();
         if !data.starts_with('{') {
-            self.is_done |= data == DONE;
+            if data == DONE {
+                (self.is_done, self.done_at) = (true, Some(self.text.len()));
+            }
             return data == DONE;
         }
         let mut series = self.series.take().unwrap_or_default();

@@ -16,6 +16,8 @@ pub(super) struct Totals {
     pub(super) has_finished: bool,
     /// The last child to close was a model call that [answered without a count](answers_uncounted).
     pub(super) ends_in_answer: bool,
+    /// It failed.
+    pub(super) ends_in_failure: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +42,8 @@ struct InnerCall {
 pub(crate) struct Summary {
     pub(crate) reason: Option<Reason>,
     pub(crate) is_top_agent: bool,
+    /// Set for a library's span that is unfinished, to whether its last step is known to have failed.
+    pub(crate) gave_up: Option<bool>,
     pub(crate) usage: Usage,
     pub(crate) over_budget: Option<Box<(Tokens, Option<Cost>)>>,
 }
@@ -70,7 +74,7 @@ impl Totals {
     pub(super) fn close(&mut self, raw: &mut RawSpan, is_sent: bool) -> Usage {
         self.last_end = self.last_end.max(Some(raw.end));
         self.has_finished = raw.status != Status::Unfinished;
-        self.ends_in_answer = answers_uncounted(raw);
+        (self.ends_in_answer, self.ends_in_failure) = (answers_uncounted(raw), raw.status == Status::Error);
         match raw.kind {
             kind if kind.is_call() => return self.calls.get_or_insert_default().close_call(raw, is_sent),
             Kind::Agent => {
@@ -92,7 +96,7 @@ impl Totals {
     pub(super) fn absorb(&mut self, child: Totals) {
         self.last_end = self.last_end.max(child.last_end);
         self.has_finished |= child.has_finished;
-        self.ends_in_answer = child.ends_in_answer;
+        (self.ends_in_answer, self.ends_in_failure) = (child.ends_in_answer, child.ends_in_failure);
         let Some(more) = child.calls else { return };
         let Some(calls) = &mut self.calls else { return self.calls = Some(more) };
         calls.tokens.add(&more.tokens);

@@ -250,8 +250,9 @@ impl Tree {
         let over_budget = node.totals.over_budget(raw, policy);
         let reason = Reason::of(raw, policy).or(over_budget.as_ref().map(|_| Reason::Costly));
         // rig records nothing of a failure, so that looks the same as a cancellation unless an adapter saw the call.
-        let may_have_failed =
-            raw.status == Status::Error || (raw.status == Status::Unfinished && is_librarys && !raw.is_captured());
+        let gave_up = (raw.status == Status::Unfinished && is_librarys && !raw.is_captured())
+            .then_some(node.totals.ends_in_failure);
+        let may_have_failed = raw.status == Status::Error || gave_up.is_some();
         if (self.keep == Keep::IfInteresting && reason.is_some()) || (self.keep == Keep::IfFailed && may_have_failed) {
             self.keep = Keep::Yes;
         }
@@ -275,7 +276,7 @@ impl Tree {
         let action = self.action(wanted);
         (
             if waits && action == Action::Export { Action::Wait } else { action },
-            Summary { reason, is_top_agent, usage, over_budget },
+            Summary { reason, is_top_agent, gave_up, usage, over_budget },
         )
     }
 

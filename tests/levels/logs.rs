@@ -121,3 +121,26 @@ fn with_no_destination_one_line_says_how_to_set_one_and_no_payload_is_formatted(
         assert_eq!(logged(builder(&[quiet]), work).text(), "");
     }
 }
+
+#[test]
+fn a_librarys_run_that_records_no_outcome_is_told_of_by_its_last_step() {
+    let logs = logged(builder(&[NOWHERE, ("JIDO_LOG", "warn"), PATIENT]), || {
+        for (name, error) in [("refused", Some("429")), ("silent", None)] {
+            let _agent = info_span!(
+                "a",
+                gen_ai.operation.name = "invoke_agent",
+                gen_ai.agent.name = name,
+                gen_ai.usage.input_tokens = tracing::field::Empty
+            )
+            .entered();
+            info_span!(
+                "chat",
+                gen_ai.operation.name = "chat",
+                error,
+                gen_ai.usage.input_tokens = tracing::field::Empty
+            );
+        }
+    });
+    let agents = Vec::from_iter(starts(&logs).into_iter().filter(|line| line.contains("[agent]")));
+    assert_eq!(agents, ["ERROR [agent] name=refused status=unfinished", "WARN [agent] name=silent status=unfinished"]);
+}

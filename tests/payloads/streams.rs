@@ -236,3 +236,14 @@ fn an_error_item_fails_the_span() {
     });
     assert_eq!((span.output(), span.error()), (Some("Hi"), Some("reset")));
 }
+
+#[test]
+fn a_stream_of_plain_text_keeps_the_word_that_ends_other_streams_in_its_place() {
+    for words in [&["Hi", "[DONE]", " ", "b"][..], &["[DONE]", " ", "b"]] {
+        let capture = crate::common::run(&[], || {
+            let stream = info_span!("jido.composer.llm", model = "m").record_stream(futures_util::stream::iter(words));
+            futures_executor::block_on_stream(stream).count();
+        });
+        assert_eq!(capture.span("m").output(), Some(&*words.concat()));
+    }
+}

@@ -44,6 +44,12 @@ pub(crate) const SETTINGS: &[&str] = &[
     r#"{"pw": "«hunter2»", "Passwort": "«Sommer2024»", "dbSenha": "«‹13›»", "contraseña": "«hunter2»", "密码": "«abc123»"}"#,
     r#"{"\u5bc6\u7801": "«abc123»", "contrase\u00f1a": "«hunter2»", "\u043f\u0430\u0440\u043e\u043b\u044c": "«abc123»"}"#,
     "Kennwort: «Sommer2024»\nmot de passe : «hunter2»\nПароль: «hunter2»\n我的密码：«abc123»，请登录。\nパスワード=«abc123»",
+    r#"{"\u5BC6\u7801": "«abc123»", "PW": "«hunter2»", "CONTRASEÑA": "«España2024»", "ПАРОЛЬ": "«Привет2024»"}"#,
+    "| Passwort | «hunter2» |\n| Password | `«hunter2»` |\nPasswort:\n«hunter2»\nMein Passwort ist «hunter2».",
+    "我的密码是«abc123»请保密 パスワードは«abc123»です <数据库密码>«abc123»</数据库密码>",
+    "run --pw «hunter2» <pw>«hunter2»</pw>\nmot de passe\u{a0}: «hunter2»\npassword\u{202f}: «hunter2»",
+    "MAPS_KEY=«X7K2M9QP4TZ8WB3»\nSTRIPE_KEY=«CYxFLQkidsTUYuYYCyRNx»\nLAB_KEY=«00aa11bb22»",
+    "*:*:*:postgres:«changeme»\ndb:6432:shop:ann:«correct horse»\r\necho db:5433:shop:ann:«abc» >> .pgpass",
     "STRIPE_KEY=«‹12›»\nexport MAPS_KEY=\"«‹10›»\"",
     "db.example.com:5432:shop:ann:«changeme»\n*:5432:*:postgres:«p4ss!»",
     r#"{"password": "«$uperSecret»", "secret": "«/wJalrXUtnFEMI/KMDENG/bPxRfiCY»", "api_key": "«<Xk29!a>»"}"#,
@@ -180,8 +186,11 @@ pub(crate) const HARMLESS: &[&str] = &[
     r#"{"password": "$password", "secret": "/Users/Ann/Keys/Prod", "api_key": "<base64-key>"}"#,
     "password=\x1b[0é",
     r#"{"senha": "Senha", "passwort": "Passwort vergessen?", "密码": "密码"} 密码：长度至少8位且含A"#,
+    "password: Uint8Array\nfn f(pw: Argon2Hash)\ndef f(pw: float32)\npassword = args.password1\nint pw = width2;",
+    "Passwort: 8-stellig\npasswd：已成功更新密码\npasswd: パスワードは正しく更新されました\n--password=PASSWORT",
+    "arn:aws:logs:*:*:log-group:shop:log-stream:web",
     "pw = b64decode(raw); f(pw=pw2); struct passwd *pw = getpwnam(name);",
-    "PROJECT_KEY=MyProject2024\nJIRA_KEY=ABC123DEF4\nREDIS_KEY=user:1234:name\nS3_KEY=a1/b2c3d4e5",
+    "PROJECT_KEY=MyProject2024\nJIRA_KEY=PRODUCTION01\nREDIS_KEY=user:1234:name\nS3_KEY=a1/b2c3d4e5",
     "- 127.0.0.1:5432:5432\n2001:db8:5432:aaa:bbb:1 db:5432:shop:ann:$PGPASSWORD",
     "Set API_KEY first, then set password policies. The env API_KEY is read once.\nset token limits",
     "gh secret set API_KEY --repo ann/shop2 < key.txt\ngh secret set API_KEY --body \"$KEY\"\nconfig set key value1",
@@ -257,4 +266,15 @@ fn a_number_becomes_a_string_at_each_level_of_json() {
         json!({"password": pin, "arguments": json!({"secret": [pin, {"a": pin}]}).to_string()}).to_string()
     };
     assert_eq!(outputs(&[body(json!(-12.5e30))]), [body(json!(REDACTED))]);
+}
+
+#[test]
+fn nearly_every_random_key_is_known_by_its_variable() {
+    let random = &mut Rng::with_seed(7);
+    for (name, len, most_missed) in [("LAB_KEY", 10, 20), ("LAB_KEY", 16, 2), ("token", 16, 15), ("token", 24, 10)] {
+        let line = |_| format!("{name}={}", String::from_iter((0..len).map(|_| random.alphanumeric())));
+        let lines = Vec::from_iter((0..500).map(line)).join("\n");
+        let missed = 500 - outputs(&[lines])[0].matches(REDACTED).count();
+        assert!(missed <= most_missed, "{missed} of 500 under {name}, with {len} characters");
+    }
 }

@@ -77,7 +77,10 @@ impl Bytes for [u8] {
     fn skip_blanks(&self, mut from: usize) -> usize {
         loop {
             from = self.skip(from, is_blank);
-            let Some(next) = self.after_colour(from) else { return from };
+            // French puts one of these before a colon.
+            let unbreakable =
+                || ["\u{a0}", "\u{202f}"].into_iter().find(|space| self.rest(from).starts_with(space.as_bytes()));
+            let Some(next) = self.after_colour(from).or_else(|| Some(from + unbreakable()?.len())) else { return from };
             from = next;
         }
     }

@@ -43,22 +43,15 @@ const CHECKS: [Check; 5] = [
     },
 ];
 
-const PUNCTUATION_STEMS: &[&str] = &[
-    "://",
-    ":/\\",
-    ":\\/",
-    ":\\\\/",
-    ":\\\\\\",
-    "\\u00",
-    "@tcp(",
-    ":thin:",
-    urls::POSTGRES_PORT,
-    commands::MASK,
-    pem::STEM,
-];
+const PUNCTUATION_STEMS: &[&str] =
+    &["://", ":/\\", ":\\/", ":\\\\/", ":\\\\\\", "\\u00", "@tcp(", ":thin:", commands::MASK, pem::STEM];
 
 /// Each of the [translations](names::TRANSLATIONS) that is not ASCII has one of these, once JSON has escaped it.
-const ESCAPED_LETTERS: &[&str] = &[r"\u00f1", r"\u00f6", r"\u0142", r"\u044c", r"\u5bc6", r"\u30d1", r"\ubc00"];
+#[rustfmt::skip]
+const ESCAPED_LETTERS: &[&str] = &[
+    r"\u00f1", r"\u00d1", r"\u00f6", r"\u00d6", r"\u0142", r"\u0141", r"\u044c", r"\u042c", r"\u5bc6", r"\u4ee4",
+    r"\u30d1", r"\ud638",
+];
 
 fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
     match rest {
@@ -70,7 +63,7 @@ fn punctuation_cue(rest: &[u8]) -> Option<Cue> {
         [b'@', b't', b'c', b'p', b'(', ..] => Some(Cue::Dsn),
         [b':', b't', b'h', b'i', b'n', b':', ..] => Some(Cue::Oracle),
         [b'\\', ..] => rest.up_to(6).is_one_of(ESCAPED_LETTERS).then_some(Cue::Escape),
-        _ if rest.starts_with(urls::POSTGRES_PORT.as_bytes()) => Some(Cue::PasswordFile),
+        _ if urls::POSTGRES_PORTS.iter().any(|port| rest.starts_with(port.as_bytes())) => Some(Cue::PasswordFile),
         _ if commands::PIPED.iter().any(|stem| rest.starts_with(stem.as_bytes())) => Some(Cue::Piped),
         _ if rest.starts_with(commands::MASK.as_bytes()) => Some(Cue::Mask),
         _ => rest.starts_with(pem::STEM.as_bytes()).then_some(Cue::Pem),
@@ -96,7 +89,7 @@ static STEMS: LazyLock<Stems> = LazyLock::new(|| {
     let stems: Vec<_> = (names::STEMS.iter().map(|&stem| (0, stem)))
         .chain(shapes::prefixes().map(|stem| (1, stem)))
         .chain(commands::programs().map(|stem| (2, stem)))
-        .chain(PUNCTUATION_STEMS.iter().chain(&commands::PIPED).chain(ESCAPED_LETTERS).map(|&stem| (3, stem)))
+        .chain(PUNCTUATION_STEMS.iter().chain(&commands::PIPED).chain(&urls::POSTGRES_PORTS).map(|&stem| (3, stem)))
         .collect();
     for (index, (check, stem)) in stems.iter().map(|&(check, stem)| (check, stem.as_bytes())).enumerate() {
         table.checks[hash(stem)] |= 1 << check;
@@ -115,7 +108,10 @@ static STEMS: LazyLock<Stems> = LazyLock::new(|| {
         .iter()
         .enumerate()
         .map(|(at, word)| (4, 20 + at % 2, &word.as_bytes()[word.len() - KNOWN_STEM..]));
-    for (check, group, stem) in translations.chain(names::PW_STEMS.iter().map(|stem| (0, 31, stem.as_bytes()))) {
+    let letters = ESCAPED_LETTERS.iter().map(|stem| (3, 19, stem.as_bytes()));
+    for (check, group, stem) in
+        translations.chain(letters).chain(names::PW_STEMS.iter().map(|stem| (0, 31, stem.as_bytes())))
+    {
         table.checks[hash(stem)] |= 1 << check;
         [stem, &stem[1..]].into_iter().for_each(|window| table.add_window(window, group, true));
     }

@@ -27,15 +27,14 @@ pub(super) const STEMS: &[&str] = &[
     "credential",
 ];
 /// `pw` alone is too short for a stem.
-pub(super) const PW_STEMS: &[&str] = &["pw=", "pw:", "pw =", "pw\"", "pw'", "pw\\"];
+pub(super) const PW_STEMS: &[&str] = &["-pw ", "pw>", "pw=", "pw:", "pw =", "pw\"", "pw'", "pw\\"];
 /// The word for a password in other languages. Translations use them as labels, so the value must look like one.
 #[rustfmt::skip]
 pub(super) const TRANSLATIONS: &[&str] = &[
-    "passwort", "kennwort", "wachtwoord", "passord", "adgangskode", "salasana", "lösenord", "hasło", "haslo", "senha",
-    "contraseña", "contrasena", "mot de passe", "mot_de_passe", "motdepasse", "пароль", "Пароль", "密码", "密碼", "パスワード",
-    "비밀번호",
+    "passwort", "kennwort", "wachtwoord", "passord", "adgangskode", "kodeord", "salasana", "lösenord", "LÖSENORD", "hasło",
+    "HASŁO", "haslo", "senha", "palavra-passe", "contraseña", "CONTRASEÑA", "contrasena", "mot de passe", "mot_de_passe",
+    "motdepasse", "пароль", "Пароль", "ПАРОЛЬ", "密码", "密碼", "口令", "パスワード", "비밀번호", "암호",
 ];
-
 /// How much of a name is read, on either side of a stem.
 const MAX_LEN: usize = 64;
 
@@ -164,6 +163,7 @@ pub(super) fn cue(text: &[u8], at: usize) -> Option<usize> {
     }
     let may_be_secret = match Kind::of(&text[..end])? {
         Kind::Secret | Kind::Qualified | Kind::Bearer | Kind::Cookie => true,
+        Kind::Abbreviation if text[..end].ends_in_one_of(&["--pw", "--pwd", "--pass"]) => true,
         Kind::Abbreviation => !text.at(text.skip_space(end)).is_ascii_alphabetic(),
         Kind::Signature if text.at(end) != b'=' => false,
         Kind::Token if login_pair(text, end).is_some() => true,
@@ -226,6 +226,10 @@ impl<'t> Name<'t> {
         let name = Name { kind, word: &text[start..end], quote, before, end: end + quote_len };
         let is_password = kind == Kind::Abbreviation && name.is_parameter();
         Some(if is_password { Name { kind: Kind::Secret, ..name } } else { name })
+    }
+
+    pub(super) fn is_translated(&self) -> bool {
+        self.word.ends_in_one_of(TRANSLATIONS)
     }
 
     pub(super) fn is_flag(&self) -> bool {

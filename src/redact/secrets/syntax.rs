@@ -28,7 +28,10 @@ pub(super) fn hide_value_of(scan: &mut Scan<'_>, name: &Name<'_>) {
         terraform_default(scan, name);
     } else if name.quote.is_some() {
         second_of_pair(scan, name);
-    } else if name.before.ends_with(b"<") || name.before.ends_with(b":") {
+    } else if name.before.ends_with(b"<")
+        || name.before.ends_with(b":")
+        || (name.is_translated() && text.at(name.end) == b'>')
+    {
         element_content(scan, name);
     } else if text.skip_blanks(name.end) > name.end {
         after_blank(scan, name);
@@ -40,19 +43,22 @@ pub(super) fn hide_value_of(scan: &mut Scan<'_>, name: &Name<'_>) {
 /// credential, with only punctuation between a secret's name and it.
 fn credential_nearby(scan: &mut Scan<'_>, name: &Name<'_>) {
     let text = scan.text;
-    let is_sure = name.kind == Kind::Secret || (name.kind != Kind::Key && text.at(name.end) == b'(');
+    let is_sure =
+        name.kind == Kind::Secret || name.is_translated() || (name.kind != Kind::Key && text.at(name.end) == b'(');
     // JSON has rules of its own, which keep it whole.
     if !is_sure || (name.quote.is_some() && b":,]}".contains(&text.at(text.skip_space(name.end)))) {
         return;
     }
     let mut at = name.end;
     for _ in 0..4 {
-        at = text.up_to(at + 64).skip(at, |b| b.is_ascii_whitespace() || b"(|,:\"'".contains(&b));
+        at = text.up_to(at + 64).skip(at, |b| b.is_ascii_whitespace() || b"(|,:\"'`".contains(&b));
         at = words::after_entity(text, at).unwrap_or(at) + if text.rest(at).starts_with(b"%3D") { 3 } else { 0 };
     }
     let word = words::head(text, at);
     let is_tied = !name.before.ends_with(b":") && at > name.end && !text.rest(name.end).starts_with(b", ");
-    let is_in_cell = name.previous() == b'|' && name.word.ends_in_one_of(&["password"]) && words::is_password(word);
+    let is_in_cell = name.previous() == b'|'
+        && (name.word.ends_in_one_of(&["password"]) || name.is_translated())
+        && words::is_password(word);
     if is_tied
         && (words::is_credential(word) || is_in_cell)
         && !words::is_id(word)
@@ -81,6 +87,8 @@ fn separator(text: &[u8], name: &Name<'_>) -> Option<(Tie, usize)> {
         [b':', b'*', b'*', b' ', ..] => Some((Tie::Colon, at + 3)),
         [b':', ..] => Some((Tie::Colon, at + 1)),
         rest if rest.starts_with("：".as_bytes()) => Some((Tie::Colon, at + "：".len())),
+        // `is`, in Chinese and Japanese.
+        rest if rest.up_to(3).is_one_of(&["是", "は"]) => Some((Tie::Sentence, at + 3)),
         _ => None,
     }
 }
@@ -117,7 +125,11 @@ fn alone_on_next_line(scan: &mut Scan<'_>, name: &Name<'_>, at: usize) {
     // The next setting, a link or a shell's prompt.
     let is_other =
         word.contains(&b':') || word.iter().position(|&b| b == b'=').is_some_and(|at| words::is_variable(&word[..at]));
-    if name.kind == Kind::Secret && words::ends_line(text.rest(at + word.len())) && !opens_block && !is_other {
+    if (name.kind == Kind::Secret || name.is_translated())
+        && words::ends_line(text.rest(at + word.len()))
+        && !opens_block
+        && !is_other
+    {
         values::hide(scan, &Name { kind: Kind::Qualified, ..*name }, Tie::Config, at);
     }
 }

@@ -1,7 +1,7 @@
 //! Values without quotes, where settings are hardest to tell from code and prose. At most one word goes.
 
 use super::bytes::{Bytes, is_base64_url, is_identifier};
-use super::names::{Kind, Name};
+use super::names::{Kind, Name, TRANSLATIONS};
 use super::scan::Scan;
 use super::strings::Quote;
 use super::values::{self, Tie};
@@ -30,7 +30,11 @@ pub(super) fn hide(scan: &mut Scan<'_>, name: &Name<'_>, tie: Tie, start: usize)
     if is_header && (credential.is_some() || name.kind == Kind::Cookie) && structures::hide_parameters(scan, start) {
         return;
     }
-    let delimiters: &[u8] = if name.is_parameter() && name.previous() != b';' { b"&#" } else { b"" };
+    let delimiters: &[u8] = match () {
+        _ if name.is_parameter() && name.previous() != b';' => b"&#",
+        _ if name.word.iter().any(words::is_east_asian) => words::EAST_ASIAN,
+        _ => b"",
+    };
     let word = text.up_to(words::end_before(text.up_to(start + words::JUDGED_LEN), start, delimiters)).rest(start);
     let value = Value { name, tie, word, from: text.rest(start) };
     let is_secret = if credential.is_some() { value.is_secret_after_scheme() } else { value.is_secret() };
@@ -75,7 +79,7 @@ struct Value<'v> {
 impl Value<'_> {
     fn is_secret(&self) -> bool {
         let Value { name, tie, word, .. } = *self;
-        if self.is_absent() || self.is_expression() {
+        if self.is_absent() || self.is_expression() || self.is_name_in_code() {
             return false;
         }
         match tie {
@@ -113,6 +117,15 @@ impl Value<'_> {
         !is_env_line && !is_in_query && words::is_expression(self.from.up_to(words::JUDGED_LEN))
     }
 
+    /// As in `f(pw: float32)` and `password = args.password1`, where a digit makes a name look like a password.
+    fn is_name_in_code(&self) -> bool {
+        let Value { name, tie, word, .. } = *self;
+        let letters = &word[..word.skip_back(word.len(), 1, |b| b.is_ascii_digit())];
+        let is_passed_on = tie == Tie::Assignment && word.contains(&b'.') && words::is_named_like_secret(letters);
+        let ends_item = matches!((tie, self.after().at(0)), (Tie::Colon, b')') | (Tie::Assignment, b';'));
+        is_passed_on || (name.kind == Kind::Abbreviation && ends_item)
+    }
+
     fn is_constant_or_link(&self) -> bool {
         let word = self.word;
         let is_listed = b",;".contains(&self.after().at(0)) && word.iter().all(|&b| is_identifier(b));
@@ -130,7 +143,8 @@ impl Value<'_> {
         let is_passed_on = name.word.rsplit(|&b| b == b'.').next() == Some(word)
             || (words::is_named_like_secret(word) && word.contains(&b'.'));
         let is_code = is_passed_on || words::is_expression(name.word) || name.before.ends_with(b"->");
-        let is_usage = words::is_variable(word) && name.is_spelt_by(word);
+        let is_usage =
+            (words::is_variable(word) && name.is_spelt_by(word)) || (name.is_flag() && word.is_one_of(TRANSLATIONS));
         match self.tie {
             Tie::Equals if name.is_parameter() || name.is_flag() => !is_usage,
             Tie::Equals => {
@@ -141,6 +155,7 @@ impl Value<'_> {
             Tie::Flag => !is_usage && (self.ends_line() || !word.is_one_of(AFTER_FLAG_IN_PROSE)),
             Tie::Assignment => self.ends_line() && name.indent() == Some(0) && !is_code && !is_compound,
             _ if is_passed_on && is_compound => false,
+            _ if word.iter().filter(|b| words::is_east_asian(b)).count() > 6 => false,
             _ => self.ends_line() && !self.ends_sentence() && !self.is_type(),
         }
     }

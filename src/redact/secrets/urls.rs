@@ -80,19 +80,22 @@ pub(super) fn hide_dsn_password(scan: &mut Scan<'_>, at: usize) {
     }
 }
 
-pub(super) const POSTGRES_PORT: &str = ":5432:";
+pub(super) const POSTGRES_PORTS: [&str; 4] = [":5432:", ":5433:", ":6432:", ":*:"];
 
 /// As in `host:5432:database:user:password`, a line of `.pgpass`, whose port is at `at`.
 pub(super) fn hide_pgpass_password(scan: &mut Scan<'_>, at: usize) {
-    let near = scan.text.up_to(at + 2 * words::JUDGED_LEN);
+    let near = scan.text.up_to(at + 3 * words::JUDGED_LEN);
+    let is_in_name = |b: u8| is_base64_url(b) || b"*.@".contains(&b);
     let after_name = |start: usize| {
-        let end = near.skip(start, |b| is_base64_url(b) || b"*.@".contains(&b));
-        // Ports and the parts of an IPv6 address are no names.
-        let is_number = end - start > 2 && near[start..end].iter().all(u8::is_ascii_hexdigit);
-        (end > start && near.at(end) == b':' && !is_number && !near.at(start).is_ascii_digit()).then_some(end + 1)
+        let end = near.skip(start, is_in_name);
+        (end > start && near.at(end) == b':' && !near.at(start).is_ascii_digit()).then_some(end + 1)
     };
-    let password = after_name(at + POSTGRES_PORT.len()).and_then(after_name);
-    if let Some(start) = password.filter(|start| !words::is_stand_in(words::head(scan.text, *start))) {
-        scan.hide(start..words::end(scan.text, start));
+    // An ARN or an IPv6 address has more fields before it.
+    let host = near.skip_back(at, words::JUDGED_LEN, is_in_name);
+    let database = near.skip(at + 1, is_in_name) + 1;
+    let password = after_name(database).and_then(after_name).filter(|_| host < at && near.before(host) != b':');
+    if let Some(start) = password.filter(|start| !words::is_stand_in(words::head(near, *start))) {
+        let is_whole_line = matches!(near.before(host), 0 | b'\n');
+        scan.hide(start..if is_whole_line { near.skip(start, |b| b >= b' ') } else { words::end(near, start) });
     }
 }

@@ -156,9 +156,10 @@ pub(super) fn looks_secret(name: &Name<'_>, tie: Tie, word: &[u8]) -> bool {
 fn suits(name: &Name<'_>, word: &[u8]) -> bool {
     let is_credential = words::is_credential(word) && !words::is_path(word);
     match name.kind {
-        Kind::Abbreviation => words::is_password(word) && !name.is_variable() && !words::is_stand_in(word),
-        // A sentence in a script without spaces can have a letter and a digit in it.
-        Kind::Qualified if !name.word.is_ascii() && !word.is_ascii() => false,
+        Kind::Abbreviation => {
+            words::is_password(word) && ![&b"PWD"[..], b"PASS"].contains(&name.word) && !words::is_stand_in(word)
+        }
+        Kind::Qualified if word.iter().any(words::is_east_asian) => false,
         Kind::Qualified => is_credential || (words::is_password(word) && !words::is_stand_in(word)),
         Kind::Key if name.is_variable() && words::is_short_credential(word) => true,
         Kind::Key => is_credential && (name.is_parameter() || name.is_variable() || !words::is_id(word)),

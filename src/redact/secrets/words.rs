@@ -16,7 +16,7 @@ const MIN_RANDOM_LEN: usize = 12;
 const KEYWORDS: &[&str] = &[
     "true", "false", "null", "nil", "none", "undefined", "nan", "yes", "no", "on", "off", "str", "string", "bytes",
     "int", "integer", "number", "bool", "boolean", "any", "unknown", "object", "text", "varchar", "u8", "u16", "u32",
-    "u64", "u128", "i32", "i64", "required", "optional", "return", "pass", "break", "continue", "raise", "await", "new",
+    "u64", "u128", "i32", "i64", "uint8array", "required", "optional", "return", "pass", "break", "continue", "raise", "await", "new",
     "redacted", "hidden", "sensitive", "masked", "unset", "empty", "missing", "read", "write",
 ];
 
@@ -25,7 +25,8 @@ const ALGORITHMS: &[&str] =
     &["sha256", "sha384", "sha512", "base64", "argon2", "argon2id", "pbkdf2", "aes128", "aes256", "ed25519", "oauth2"];
 
 /// What a sentence puts between a secret's name and the secret.
-pub(super) const LINKING_WORDS: &[&str] = &["is", "was", "to", "provided", "given", "supplied", "used"];
+pub(super) const LINKING_WORDS: &[&str] =
+    &["is", "was", "to", "provided", "given", "supplied", "used", "ist", "lautet", "est", "es", "er"];
 
 /// As in `DB_PASSWORD`.
 pub(super) fn is_variable(word: &[u8]) -> bool {
@@ -56,9 +57,13 @@ pub(super) fn is_password(word: &[u8]) -> bool {
     let count = |such: fn(&u8) -> bool| word.iter().filter(|b| such(b)).count();
     let is_mixed = match count(u8::is_ascii_digit) {
         0 => word.len() >= 9 && turns(word) >= 2 && count(u8::is_ascii_uppercase) * 10 > word.len() * 3,
-        _ => word.len() >= 6 && count(u8::is_ascii_alphabetic) > 0,
+        // The range has the letters of Europe.
+        _ => word.len() >= 6 && count(|b| b.is_ascii_alphabetic() || (0xc3..=0xd1).contains(b)) > 0,
     };
-    is_mixed && !word.contains(&b' ') && !is_path(word) && !word.is_one_of(ALGORITHMS)
+    // As in `8-digit`.
+    let is_measure =
+        matches!(word, [b'0'..=b'9', b'-', rest @ ..] | [b'0'..=b'9', b'0'..=b'9', b'-', rest @ ..] if is_plain(rest));
+    is_mixed && !is_measure && !word.contains(&b' ') && !is_path(word) && !word.is_one_of(ALGORITHMS)
 }
 
 pub(super) fn is_credential(word: &[u8]) -> bool {
@@ -69,17 +74,39 @@ pub(super) fn is_credential(word: &[u8]) -> bool {
         && !word.has("::")
 }
 
-/// A generated word that is too short to be a credential under any name.
+/// Whether a variable's value is anything but a number, or words as in `MyProject2024`.
 pub(super) fn is_short_credential(word: &[u8]) -> bool {
-    let has = |such: fn(&u8) -> bool| word.iter().any(such);
-    word.len() >= 10 && word.iter().all(u8::is_ascii_alphanumeric) && has(u8::is_ascii_lowercase) && is_jumbled(word)
+    let is_word = |part: &[u8]| {
+        let capitals = part.iter().filter(|b| b.is_ascii_uppercase()).count();
+        part.iter().all(u8::is_ascii_alphabetic) && vowels(part) > 0 && (capitals <= 1 || capitals == part.len())
+    };
+    let letters = &word[..word.skip_back(word.len(), usize::MAX, |b| b.is_ascii_digit())];
+    let mut parts = letters.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase()));
+    word.len() >= 10 && word.iter().all(u8::is_ascii_alphanumeric) && !parts.all(is_word)
+}
+
+fn vowels(word: &[u8]) -> usize {
+    word.iter().filter(|b| b"aeiouy".contains(&b.to_ascii_lowercase())).count()
 }
 
 /// Tells a run of letters and digits that a machine made from one like `Sha256WithRsaEncryption`.
 fn is_random(run: &[u8]) -> bool {
+    let count = |such: fn(&u8) -> bool| run.iter().filter(|b| such(b)).count();
+    // With few vowels, or many capitals among small letters, fewer turns are enough.
+    let is_odd = || {
+        vowels(run) * 4 < run.len()
+            || (count(u8::is_ascii_uppercase) * 3 > run.len() && count(u8::is_ascii_lowercase) > 0)
+    };
     run.len() >= MIN_RANDOM_LEN
-        && (run.iter().filter(|b| b.is_ascii_digit()).count() >= 4 || turns(run) * 4 > run.len())
+        && (count(u8::is_ascii_digit) >= 4 || turns(run) * if is_odd() { 9 } else { 4 } > run.len())
 }
+
+/// Whether this byte starts a character of Chinese, Japanese or Korean, whose sentences can look like one word.
+pub(super) fn is_east_asian(b: &u8) -> bool {
+    EAST_ASIAN.contains(b)
+}
+
+pub(super) const EAST_ASIAN: &[u8] = &[0xe3, 0xe4, 0xe5, 0xe6, 0xe7, 0xe8, 0xe9, 0xea, 0xeb, 0xec, 0xed];
 
 /// Tells the start of a generated password from a name like `b64decode`.
 fn is_jumbled(word: &[u8]) -> bool {
