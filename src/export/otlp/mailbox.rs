@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::batch::{Backoff, HURRIED};
+use super::protobuf::HUGE;
 use super::{Item, annotations, retry::Sender};
 use crate::export::{Shared, Signal, queue::Mail};
 use crate::observe::stats::Disposition;
@@ -17,12 +18,17 @@ const FRAMING: usize = 6;
 /// How long a flush or shutdown waits by default for an endpoint that has refused every connection.
 const NO_LISTENER_WAIT: Duration = Duration::from_millis(500);
 
+/// glibc keeps freed memory only up to twice the largest block that it has freed. Without a large one, each batch's
+/// pages would go back to the kernel and be faulted in again, which doubles the cost of a long history.
+fn keep_freed_memory(block: usize) {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(block)));
+}
+
 pub(super) fn run(mailbox: &Receiver<Mail<Item>>, mut sender: Sender<'_>, shared: &Shared) {
     // A request that is compressed or goes by gRPC is a copy of its spans, which the memory bound does not count.
     let limit = (shared.memory.bound / 16).clamp(64 << 10, REQUEST_LIMIT);
-    // glibc keeps freed memory only up to twice the largest block that it has freed. With none this large, each
-    // batch's pages would go back to the kernel, and the application's threads would fault them in again.
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(limit)));
+    keep_freed_memory(limit);
+    let mut for_huge_spans = Some((shared.memory.bound / 8).min(30 << 20));
     let room = limit.saturating_sub(sender.envelope.request(&[]).len + FRAMING);
     let (mut untried, mut signals, mut received) = (VecDeque::new(), Vec::new(), 0);
     let mut wait = Duration::MAX;
@@ -37,6 +43,11 @@ pub(super) fn run(mailbox: &Receiver<Mail<Item>>, mut sender: Sender<'_>, shared
             match mail {
                 Mail::Spans(mut spans) => {
                     spans.iter_mut().for_each(|(_, receipt)| receipt.disposition = Disposition::Shutdown);
+                    if let Some(block) =
+                        for_huge_spans.take_if(|_| spans.iter().any(|(item, _)| item.bytes.len() > HUGE))
+                    {
+                        keep_freed_memory(block);
+                    }
                     received += spans.len();
                     untried.extend(spans);
                 }

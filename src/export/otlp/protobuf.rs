@@ -14,7 +14,7 @@ use crate::model::{Parent, Scalar, Stage, Status};
 use crate::redact::Redacted;
 
 /// A span of more bytes than this is not copied, and no buffer of its size is kept.
-const HUGE: usize = 1 << 20;
+pub(super) const HUGE: usize = 1 << 20;
 
 /// The size of a field of `len` bytes, with its tag and length.
 #[inline]
