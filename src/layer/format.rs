@@ -58,16 +58,12 @@ pub(crate) fn formatted<T>(value: &dyn fmt::Debug, limit: usize, with: impl FnOn
 pub(crate) fn serialized<T: Serialize + ?Sized>(value: &T, with: impl FnOnce(&str, bool)) {
     // Only serde_json can write its own `RawValue` and long numbers, but it takes three times as long over a history.
     static OF_SERDE_JSON: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#"{"$serde_json::private::"#));
-    with_bytes(|json| {
-        let written = catch_unwind(AssertUnwindSafe(|| {
-            if jiter::serde::write_to_vec(json, value).is_ok() && OF_SERDE_JSON.find(json).is_none() {
-                return Ok(());
-            }
-            json.clear();
-            serde_json::to_writer(&mut *json, value)
-        }));
-        text_of(json, written).inspect(|text| with(text, !json.starts_with(b"\"")));
-    });
+    let written = catch_unwind(AssertUnwindSafe(|| match jiter::serde::to_string(value) {
+        Ok(json) if OF_SERDE_JSON.find(json.as_bytes()).is_none() => Ok(json),
+        _ => serde_json::to_string(value),
+    }));
+    let is_json = !matches!(&written, Ok(Ok(json)) if json.starts_with('"'));
+    text_of(written.map(|written| written.map(Text::from))).inspect(|text| with(text, is_json));
 }
 
 /// The same for a body or a part of one, which may be bytes. Those and an object are a [`Piece::Chunk`].
@@ -79,7 +75,10 @@ pub(crate) fn serialized_body<T: Serialize + ?Sized>(value: &T, mut with: impl F
             (_, Shape::Object) => {}
             (_, Shape::Bytes) => with(out, Piece::Chunk),
             (_, Shape::ListOfBytes) => with(&out[1..], Piece::Chunk),
-            (written, Shape::Other) => _ = text_of(out, written).inspect(|text| with(text.as_bytes(), Piece::Either)),
+            (written, Shape::Other) => {
+                let json = written.map(|written| written.map(|()| text::decoded(out)));
+                text_of(json).inspect(|text| with(text.as_bytes(), Piece::Either));
+            }
         }
     });
     if shape == Shape::Object {
@@ -96,10 +95,10 @@ fn with_bytes(with: impl FnOnce(&mut Vec<u8>)) {
     });
 }
 
-fn text_of(json: &[u8], written: std::thread::Result<serde_json::Result<()>>) -> Option<Text<'_>> {
+fn text_of(written: std::thread::Result<serde_json::Result<Text<'_>>>) -> Option<Text<'_>> {
     match written {
-        Ok(Ok(())) if json.starts_with(b"\"") => serde_json::from_slice::<String>(json).ok().map(Text::from),
-        Ok(Ok(())) => Some(text::decoded(json)).filter(|json| json != "null"),
+        Ok(Ok(json)) if json.starts_with('"') => serde_json::from_str::<String>(&json).ok().map(Text::from),
+        Ok(Ok(json)) => Some(json).filter(|json| json != "null"),
         Ok(Err(error)) => Some(format!("(this value cannot be written as JSON: {error})").into()),
         Err(_) => Some(PANICKED.into()),
     }
