@@ -34,7 +34,8 @@ impl Request<'_> {
         let path = self.path().trim_end_matches('/');
         // Other APIs have `/messages` and `/invoke` too, but seldom right after these, or with a model's name.
         let (base, _) = path.rsplit_once('/')?;
-        let is_sure = ["/v1", "/v2", "/api", "/chat"].iter().any(|end| base.ends_with(end))
+        let is_sure = ["/v1", "/v2", "/api"].iter().any(|end| base.ends_with(end))
+            || path.ends_with("/chat/completions")
             || crate::providers::route::model(path).is_some();
         Route::to(path).next().filter(|_| is_sure).map(|route| route.kind)
     }

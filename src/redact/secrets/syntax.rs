@@ -87,8 +87,8 @@ fn separator(text: &[u8], name: &Name<'_>) -> Option<(Tie, usize)> {
         [b':', b'*', b'*', b' ', ..] => Some((Tie::Colon, at + 3)),
         [b':', ..] => Some((Tie::Colon, at + 1)),
         rest if rest.starts_with("：".as_bytes()) => Some((Tie::Colon, at + "：".len())),
-        // `is`, in Chinese and Japanese.
-        rest if rest.up_to(3).is_one_of(&["是", "は"]) => Some((Tie::Sentence, at + 3)),
+        // `is`, in Chinese, Japanese and Korean.
+        rest if rest.up_to(3).is_one_of(&["是", "为", "は", "는"]) => Some((Tie::Sentence, at + 3)),
         _ => None,
     }
 }
@@ -290,13 +290,17 @@ fn after_blank(scan: &mut Scan<'_>, name: &Name<'_>) {
         return;
     }
     let mut tie = Tie::Mention;
-    // As in `the password for the staging database is …`.
-    if word.is_one_of(&["for", "of"]) {
-        let clause = text.up_to(text.up_to(at + 64).skip(at, |b| is_dotted(b) || b" @'".contains(&b))).rest(at);
-        at += memchr::memmem::find(clause, b" is ").map_or(0, |found| found + 1);
+    // As in `the password for the staging database is …`, or with a colon for the verb.
+    if word.is_one_of(&["for", "of", "für", "pour", "de", "do", "da", "para", "от", "для"]) {
+        let end = text.up_to(at + 64).skip(at, |b| is_dotted(b) || b" @'".contains(&b) || !b.is_ascii());
+        match memchr::memmem::find(text.up_to(end).rest(at), b" is ") {
+            Some(found) => at += found + 1,
+            None if text.rest(end).starts_with(b": ") => (tie, at) = (Tie::Sentence, text.skip_blanks(end + 1)),
+            None => {}
+        }
     }
     for _ in 0..2 {
-        let end = text.skip(at, |b| b.is_ascii_lowercase());
+        let end = text.up_to(at + 16).skip(at, |b| b.is_ascii_lowercase() || !b.is_ascii());
         if text[at..end].is_one_of(words::LINKING_WORDS) && b": ".contains(&text.at(end)) {
             (tie, at) = (Tie::Sentence, text.skip_blanks(end + 1));
         }

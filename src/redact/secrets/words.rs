@@ -26,7 +26,7 @@ const ALGORITHMS: &[&str] =
 
 /// What a sentence puts between a secret's name and the secret.
 pub(super) const LINKING_WORDS: &[&str] =
-    &["is", "was", "to", "provided", "given", "supplied", "used", "ist", "lautet", "est", "es", "er"];
+    &["is", "was", "to", "provided", "given", "supplied", "used", "ist", "lautet", "est", "es", "er", "é", "—"];
 
 /// As in `DB_PASSWORD`.
 pub(super) fn is_variable(word: &[u8]) -> bool {
@@ -77,11 +77,14 @@ pub(super) fn is_credential(word: &[u8]) -> bool {
 /// Whether a variable's value is anything but a number, or words as in `MyProject2024`.
 pub(super) fn is_short_credential(word: &[u8]) -> bool {
     let is_word = |part: &[u8]| {
+        // As in `oauth2State`.
+        let part = &part[..part.skip_back(part.len(), 1, |b| b.is_ascii_digit())];
         let capitals = part.iter().filter(|b| b.is_ascii_uppercase()).count();
-        part.iter().all(u8::is_ascii_alphabetic) && vowels(part) > 0 && (capitals <= 1 || capitals == part.len())
+        let is_spelt = part.iter().all(u8::is_ascii_alphabetic) && (capitals <= 1 || capitals == part.len());
+        is_spelt && part.len() > 1 && vowels(part) > 0
     };
     let letters = &word[..word.skip_back(word.len(), usize::MAX, |b| b.is_ascii_digit())];
-    let mut parts = letters.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase()));
+    let mut parts = letters.chunk_by(|a, b| a.is_ascii_uppercase() || !b.is_ascii_uppercase());
     word.len() >= 10 && word.iter().all(u8::is_ascii_alphanumeric) && !parts.all(is_word)
 }
 
