@@ -36,7 +36,7 @@ pub(super) const TRANSLATIONS: &[&str] = &[
     "motdepasse", "пароль", "Пароль", "ПАРОЛЬ", "密码", "密碼", "口令", "パスワード", "비밀번호", "암호",
 ];
 /// How much of a name is read, on either side of a stem.
-const MAX_LEN: usize = 64;
+pub(super) const MAX_LEN: usize = 64;
 
 /// How far the start of a name's line is looked for.
 const MAX_INDENT: usize = 128;

@@ -208,7 +208,8 @@ fn second_of_pair(scan: &mut Scan<'_>, name: &Name<'_>) {
     } else {
         is_pair && (is_header || words::is_password(second) || values::has_scheme(second))
     };
-    if is_secret {
+    // A longer text only happens to end in a name.
+    if is_secret && name.word.len() <= names::MAX_LEN {
         values::hide_literal(scan, name, at);
     }
 }
