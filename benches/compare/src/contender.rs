@@ -138,7 +138,7 @@ pub(crate) fn serve(case: Case) {
         _ => ours::work(case, script),
     };
     let (repeats, (made, sent)) = (case.repeats(), case.spans());
-    let round = || {
+    let round = |repeats: usize| {
         let (process, receiver) = (ProcessTime::now(), totals.nanos.load(SeqCst));
         let time = |thread: usize| {
             let start = ThreadTime::now();
@@ -157,9 +157,13 @@ pub(crate) fn serve(case: Case) {
         Cost { caller: each(caller), process: each(process.elapsed() - receiver) }
     };
     *totals.digest.lock().unwrap() = Some(Default::default());
-    round();
+    round(repeats);
     let digest = totals.digest.lock().unwrap().take();
-    round();
+    round(repeats);
     println!("{}", serde_json::to_string(&digest).unwrap());
-    std::io::stdin().lines().for_each(|_| println!("{}", serde_json::to_string(&round()).unwrap()));
+    for _ in std::io::stdin().lines() {
+        // The other contenders have had the caches since its last turn.
+        round(repeats.div_ceil(3));
+        println!("{}", serde_json::to_string(&round(repeats)).unwrap());
+    }
 }
