@@ -23,15 +23,8 @@ pub(crate) fn span(raw: &RawSpan, summary: &Summary, level: LevelFilter, page: O
     let row = match summary.reason {
         Some(Reason::Failed) if raw.is_top() => Level::ERROR,
         Some(Reason::Failed) => Level::WARN,
-        _ if raw.is_top()
-            && let Some(has_failed) = summary.gave_up =>
-        {
-            if has_failed {
-                Level::ERROR
-            } else {
-                Level::WARN
-            }
-        }
+        _ if raw.is_top() && summary.gave_up == Some(true) => Level::ERROR,
+        _ if raw.is_top() && summary.gave_up.is_some() => Level::WARN,
         Some(Reason::Slow) if !raw.callsite.is_internal() => Level::WARN,
         _ if summary.over_budget.is_some() && (summary.is_top_agent || raw.is_top()) => Level::WARN,
         _ if summary.is_top_agent => Level::INFO,

@@ -65,10 +65,9 @@ impl RawSpan {
         let is_object = json.is_some_and(|text| text.starts_with('{'));
         let whole = recorded.as_ref().filter(|_| is_object).and_then(|recorded| {
             let text = kept.recorded.get_or_init(|| recorded.clone()).str()?;
-            Some(Response {
-                text,
-                json: json::parse_in(text, &kept.arena).filter(|json| reply.is_joined || !is_first_chunk(json))?,
-            })
+            // A long one is mostly log probabilities or vectors, whose many values would leave an arena half empty.
+            let json = if text.len() > 16 << 10 { json::parse(text) } else { json::parse_in(text, &kept.arena) };
+            Some(Response { text, json: json.filter(|json| reply.is_joined || !is_first_chunk(json))? })
         });
         // A body that the application dropped at its very end is whole all the same.
         self.progress.outcome |= whole.is_some() && !reply.is_joined;

@@ -16,7 +16,7 @@ pub(super) struct Totals {
     pub(super) has_finished: bool,
     /// The last child to close was a model call that [answered without a count](answers_uncounted).
     pub(super) ends_in_answer: bool,
-    /// It failed.
+    /// The last child to close failed.
     pub(super) ends_in_failure: bool,
 }
 

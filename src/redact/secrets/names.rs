@@ -35,6 +35,7 @@ pub(super) const TRANSLATIONS: &[&str] = &[
     "HASŁO", "haslo", "senha", "palavra-passe", "contraseña", "CONTRASEÑA", "contrasena", "mot de passe", "mot_de_passe",
     "motdepasse", "пароль", "Пароль", "ПАРОЛЬ", "密码", "密碼", "口令", "パスワード", "비밀번호", "암호",
 ];
+
 /// How much of a name is read, on either side of a stem.
 pub(super) const MAX_LEN: usize = 64;
 
