@@ -49,6 +49,10 @@ pub(super) fn run(mailbox: &Receiver<Mail<Item>>, mut sender: Sender<'_>, shared
                         keep_freed_memory(block);
                     }
                     received += spans.len();
+                    // The bound counts each span's place once, so the queue must not double.
+                    if untried.len() + spans.len() > untried.capacity() {
+                        untried.reserve_exact(spans.len().max(untried.len() / 8));
+                    }
                     untried.extend(spans);
                 }
                 Mail::Released(_) => {}
